@@ -1,0 +1,79 @@
+"""Array types, and the one place where users' numbers become arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mtp2opt.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def as_floats(values: Any, name: str, *, ndim: int | None = None) -> Floats:
+    """Copy real numbers into a C-ordered float64 array, or say which entry is not a number."""
+    if np.ma.is_masked(values):
+        refuse(np.ma.getmaskarray(values), name, lambda _: "is masked")
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} is ragged: {_uneven_row(values)}") from None
+    if ndim is not None and array.ndim != ndim:
+        raise InputError(f"{name} must be {ndim}-D, but has shape {array.shape}")
+    if array.dtype.kind not in "biuf":
+        kind = array.dtype.kind
+        array = np.asarray(values, dtype=object) if kind in "USOc" else array.astype(str)
+        wrong = ~np.vectorize(_is_number, otypes=[bool])(array)
+        refuse(wrong, name, lambda at: f"is {_describe(array[at])}")
+    return np.array(array, dtype=np.float64, order="C")
+
+
+def as_finite(values: Any, name: str, *, ndim: int | None = None, signed: bool = True) -> Floats:
+    """Convert like `as_floats`, and refuse empty input, NaN, infinity and, if asked, negatives."""
+    array = as_floats(values, name, ndim=ndim)
+    if array.size == 0:
+        raise InputError(f"{name} is empty")
+    low, high = array.min(), array.max()
+    if not (-np.inf < low and high < np.inf):
+        refuse(np.isnan(array), name, lambda _: "is NaN")
+        refuse(np.isinf(array), name, lambda _: "is infinite")
+    if not signed and low < 0:
+        refuse(array < 0, name, lambda at: f"is negative ({array[at]:g})")
+    return array
+
+
+def refuse(wrong: Mask, name: str, reason: Callable[[tuple[int, ...]], str]) -> None:
+    """Raise an `InputError` about the first entry where `wrong` holds, if there is one."""
+    if wrong.any():
+        at = tuple(int(k) for k in np.unravel_index(wrong.argmax(), wrong.shape))
+        place = {0: "", 1: f": entry {at[0]}" if at else ""}.get(len(at), f": cell {at}")
+        raise InputError(f"{name}{place} {reason(at)}")
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, str | bytes | complex):
+        return False
+    try:
+        float(value)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, str):
+        return f"text ({str(value)!r}), not a number"
+    return f"not a real number ({value!r:.40})"
+
+
+def _uneven_row(rows: Any) -> str:
+    lengths = [len(row) if hasattr(row, "__len__") else 1 for row in rows]
+    for index, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f"row {index} has length {length}, but row 0 has length {lengths[0]}"
+    return "its entries differ in shape"

@@ -1,0 +1,1 @@
+"""Pictures. Each function takes plain arrays and returns a Matplotlib figure."""
