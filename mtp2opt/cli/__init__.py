@@ -1,1 +1,46 @@
 """The command line: one module a command. Commands import the numerics only when they run."""
+
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from mtp2opt.errors import InputError, Mtp2Error
+
+
+class _Program(click.Group):
+    """A group of commands whose every expected failure is one line and an exit status."""
+
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        try:
+            status = super().main(*args, **{**kwargs, "standalone_mode": False})
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            status = 2
+        except click.ClickException as error:
+            _fail(error.format_message(), error.exit_code)
+        except InputError as error:
+            _fail(str(error), 2)
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        except Mtp2Error as error:
+            _fail(str(error), 1)
+        except MemoryError:
+            _fail("out of memory", 1)
+        except (click.Abort, KeyboardInterrupt):
+            status = 130
+        sys.exit(status)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"Error: {' '.join(map(str.strip, message.splitlines()))}", err=True)
+    sys.exit(status)
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mtp2opt", prog_name="mtp2opt")
+def main() -> None:
+    """Fit totally positive tables and densities, and bound the error of estimated probabilities.
+
+    Exit status: 0 for success, 1 for a failed check or no solution, 2 for bad input.
+    """

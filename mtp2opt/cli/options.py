@@ -1,0 +1,108 @@
+"""Options and output that the commands share.
+
+`table_options`, `sample_options` and `count_options` hand a command one argument, ``reading``,
+to pass on as in ``read_table(source, **reading)``.
+"""
+
+import csv
+import functools
+import json
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+
+def comma_list(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> list[str] | None:
+    """Split an option's value at commas, as a click callback; quotes protect a comma."""
+    if text is None:
+        return None
+    return [
+        item.strip()
+        for item in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    ]
+
+
+def _switch(flags: str, help: str) -> tuple[str, dict[str, Any]]:
+    return flags, {"default": None, "help": help}
+
+
+def _value(flag: str, metavar: str, help: str, **settings: Any) -> tuple[str, dict[str, Any]]:
+    return flag, {"metavar": metavar, "help": help, **settings}
+
+
+def _reading_options(*particular: tuple[str, dict[str, Any]]) -> Callable[[Command], Command]:
+    options = [
+        _switch("--header/--no-header", "Whether the first row holds labels."),
+        *particular,
+        _switch("--totals/--no-totals", "Leave out doubtful totals, or keep even labelled ones."),
+        _value("--delimiter", "CHAR", "What separates cells: a character, tab or space."),
+        _value("--decimal", "[.|,]", "The decimal mark.", type=click.Choice(".,")),
+        _value("--skip", "N", "Ignore the first N lines.", type=click.IntRange(min=0)),
+        _value("--sheet", "NAME", "The sheet of an .xlsx workbook, by name or position."),
+        _value("--encoding", "NAME", "The encoding of a text file, if not UTF-8."),
+    ]
+    names = [flags.split("/")[0][2:].replace("-", "_") for flags, _ in options]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(*args: Any, **values: Any) -> Any:
+            reading = {name: values.pop(name) for name in names}
+            return command(*args, reading=reading, **values)
+
+        for flags, settings in reversed(options):
+            click.option(flags, **settings)(gather)
+        return gather
+
+    return decorate
+
+
+table_options = _reading_options(
+    _switch("--index/--no-index", "Whether the first column holds labels."),
+    _switch("--long/--wide", "Whether each line is a row, a column and a count."),
+    _value("--row-order", "A,B,…", "Long form: the rows, lowest first.", callback=comma_list),
+    _value("--column-order", "A,B,…", "Long form: the columns, lowest first.", callback=comma_list),
+)
+sample_options = _reading_options()
+count_options = _reading_options(
+    _switch("--raw/--counts", "Whether each line is one observation, or has a count."),
+    _value("--symbol", "COLUMN", "The column of symbols, by name or position."),
+    _value("--count", "COLUMN", "The column of counts, by name or position."),
+)
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print one JSON object instead of the summary."
+)
+output_option = click.option(
+    "--output",
+    "-o",
+    type=click.Path(),
+    metavar="FILE",
+    help="Save the result: .csv, .tsv, .xlsx or .npy.",
+)
+plot_option = click.option(
+    "--plot", type=click.Path(), metavar="FILE", help="Save a picture: .png, .pdf, .svg or .jpg."
+)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print one strict JSON object. NumPy values are welcome; NaN and infinity become null."""
+    click.echo(json.dumps(_plain(result), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        is_finite = value.dtype.kind == "f" and (abs(value) < math.inf).all()
+        value = value.tolist()
+        if is_finite:  # spares a large table the walk below
+            return value
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,244 @@
+"""Read a two-way table, telling its labels and totals from its counts."""
+
+import re
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InputError
+from mtp2opt.io.cells import COUNT_NAME, are_labels, is_number, is_text, is_total, listing, value_of
+from mtp2opt.io.layout import data_block, has_marked_header, take_header
+from mtp2opt.io.long import Order, pivot
+from mtp2opt.io.sheet import Sheet
+from mtp2opt.io.source import Format, Source, open_sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table from a file: its `values`, its labels or None, and a line on what was read."""
+
+    values: Floats
+    row_labels: tuple[str, ...] | None
+    column_labels: tuple[str, ...] | None
+    description: str
+
+    def __repr__(self) -> str:
+        return self.description
+
+
+def read_table(
+    source: Source,
+    *,
+    header: bool | None = None,
+    index: bool | None = None,
+    totals: bool | None = None,
+    long: bool | None = None,
+    row_order: Order = None,
+    column_order: Order = None,
+    **file_format: Unpack[Format],
+) -> Table:
+    r"""Read a table of counts, weights or probabilities.
+
+    An option left at None is settled from the file, or else an `InputError` asks for it.
+
+    Parameters
+    ----------
+    source
+        A text, .xlsx or .npy file, or "-" for standard input.
+    header, index
+        Whether the first row, and the first column, hold labels.
+    totals
+        True also leaves out an unlabelled last row or column that is the sum of the others.
+        False keeps every row and column, even one called "Total".
+    long
+        Whether each line is a row category, a column category and a count.
+    row_order, column_order
+        The categories of a table in long form, from lowest to highest.
+    **file_format
+        `delimiter`, `decimal` ("." or ","), `skip` (lines), `sheet` and `encoding`.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "votes.csv")
+    ...     _ = path.write_text(";no;yes;Total\nyoung;3;1,5;4,5\nold;2;6;8\n")
+    ...     table = read_table(path)
+    >>> table.values.tolist(), table.column_labels
+    ([[3.0, 1.5], [2.0, 6.0]], ('no', 'yes'))
+    """
+    sheet = data_block(open_sheet(source, **file_format))
+    ordered = row_order is not None or column_order is not None
+    if long is None:
+        long = ordered or _is_long(sheet, wide_hinted=index is not None)
+    if long:
+        values, labels, notes = _read_long(sheet, header, (row_order, column_order))
+    elif ordered:
+        raise InputError("--row-order and --column-order apply only to a table in long form")
+    else:
+        values, labels, notes = _read_wide(sheet, header, index)
+
+    if totals is not False:
+        for axis in (0, 1):
+            kept, note = _without_totals(sheet, values, labels[axis], axis, bool(totals))
+            values = np.take(values, kept, axis) if len(kept) < values.shape[axis] else values
+            labels[axis] = labels[axis] and [labels[axis][at] for at in kept]
+            notes += note
+    named = [
+        f"{noun} {listing(names, 4)}" if names else f"no {noun[:-1]} labels"
+        for noun, names in zip(("rows", "columns"), labels, strict=True)
+    ]
+    size = "{}×{} table".format(*values.shape) + " in long form" * long
+    parts = [f"{sheet.name}: {size}", *(named if any(labels) else ["no labels"]), *sheet.notes]
+    return Table(
+        values, tuple(labels[0]) or None, tuple(labels[1]) or None, "; ".join(parts + notes)
+    )
+
+
+def _is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
+    first = sheet.sample[0]
+    numbered = sheet.width == 4 and (len(first) == 3 or not first[0])
+    if len(sheet) < 3 or not (sheet.width == 3 or numbered):
+        return False
+    body = sheet[1:]
+    rows, columns = body.peek(sheet.width - 3), body.peek(sheet.width - 2)
+    if are_labels(columns):
+        return True
+    repeats = len(set(rows)) < len(rows) or len(set(columns)) < len(columns)
+    if wide_hinted or not repeats or not is_text(first[-1]):
+        return False
+    if COUNT_NAME.fullmatch(first[-1]) or (
+        not numbered and are_labels(rows) and len(set(rows)) < len(rows)
+    ):
+        return True
+    if _is_grid(rows, columns):
+        raise InputError(
+            f"{sheet.name} may be a table in long form (row, column, count): pass --long or --wide"
+        )
+    return False
+
+
+def _is_grid(rows: list[str], columns: list[str]) -> bool:
+    """Tell whether two columns list distinct pairs of a few categories."""
+    size = len(rows)
+    few = len(set(rows)) * len(set(columns)) <= 1.5 * size
+    return size >= 4 and few and len(set(zip(rows, columns, strict=False))) == size
+
+
+def _read_long(
+    sheet: Sheet, header: bool | None, orders: tuple[Order, Order]
+) -> tuple[Floats, list[list[str]], list[str]]:
+    if header is None:
+        header = is_text(sheet.sample[0][-1]) or has_marked_header(sheet)
+    names, body = take_header(sheet, trusted=True) if header else (["?"] * sheet.width, sheet)
+    if len(names) != 3 + (not names[0] and len(names) == 4):
+        raise InputError(
+            f"{sheet.name} has {len(names)} columns, but the long form has 3: row, column, count"
+        )
+    columns = list(range(len(names)))[-3:]
+    counted = [at for at in columns if COUNT_NAME.fullmatch(names[at])]
+    if len(counted) == 1:
+        columns.sort(key=lambda at: at in counted)
+    return pivot(body, columns, orders)
+
+
+def _read_wide(
+    sheet: Sheet, header: bool | None, index: bool | None
+) -> tuple[Floats, list[list[str]], list[str]]:
+    top, side = sheet.sample[0], sheet.peek(0)
+    corner, notes = top[0], []
+    text_above = _are_axis_labels(top[1:] if len(top) > 1 else top) or has_marked_header(sheet)
+    text_beside = len(top) > 1 and _has_row_labels(sheet[1:] if len(sheet) > 1 else sheet)
+    found_header, found_index = text_above, text_beside
+    if is_text(corner) and len(sheet) > 1 and len(top) > 1:
+        # The corner belongs to the labels on one side, or names the numeric labels of both.
+        if not text_above and not text_beside:
+            found_header = found_index = _is_sorted(top[1:]) and _is_sorted(side[1:])
+            if not found_header and header is None and index is None:
+                problem = f"{corner!r} is text, not a number; for labels pass --header and --index"
+                raise sheet.error(0, problem, 0)
+        elif not text_above and header is None:
+            notes += _doubt(sheet, "row", "header", top[1:], side, sheet.sample[1][1:])
+        elif not text_beside and index is None and len(top) == sheet[1:].width:
+            notes += _doubt(sheet, "column", "index", side[1:], top, sheet.peek(1)[1:])
+    elif header is None and not text_above and top == [str(at) for at in range(max(len(top), 3))]:
+        notes.append("the first row, 0, 1, 2, …, is read as counts (see --header)")
+
+    names, body = [], sheet
+    if found_header if header is None else header:
+        names, body = take_header(sheet, trusted=bool(header or index))
+        found_index = found_index or (len(names) > 1 and not names[0])
+    start = int(found_index if index is None else index)
+    width = len(names) or sheet.width
+    if width == start:
+        raise InputError(f"{sheet.name} has labels but no counts; check --index and --delimiter")
+    values, texts = body.load(width, range(start, width), range(start))
+    return values, [texts[0] if start else [], names[start:]], notes
+
+
+def _are_axis_labels(cells: list[str]) -> bool:
+    return are_labels(cells) or any(map(is_total, cells))
+
+
+def _has_row_labels(body: Sheet) -> bool:
+    quoted = all(body.is_quoted(row, 0) and not body.is_quoted(row, -1) for row in body.sampled)
+    return quoted or _are_axis_labels(body.peek(0))
+
+
+def _is_sorted(cells: list[str]) -> bool:
+    if len(cells) < 2 or not all(map(is_number, cells)):
+        return False
+    steps = np.diff([value_of(cell) for cell in cells])
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _doubt(
+    sheet: Sheet, noun: str, option: str, cells: list[str], across: list[str], counts: list[str]
+) -> list[str]:
+    """Question a first row or column of sorted numbers that starts with a name.
+
+    It is counts if that name is one of a series with the labels `across`, such as V1, V2, V3.
+    """
+    in_series = len({re.sub(r"\d+|^.$", "", label) for label in across if not is_total(label)}) == 1
+    if in_series or not _is_sorted(cells):
+        return []
+    values = np.array([value_of(cell) for cell in cells])
+    steps = np.abs(np.diff(values[:19]))
+    even = np.allclose(steps, steps[0] if len(steps) > 1 else 1) and values.max() >= 1
+    only_fractions = (values % 1).any() and all(map(str.isdigit, counts)) and values.max() >= 1
+    if even or only_fractions or re.search(r"[/\\]", across[0]):
+        raise InputError(
+            f"{sheet.name}: the first {noun}, {listing([across[0], *cells], 5)}, may be labels or "
+            f"counts: pass --{option} or --no-{option}"
+        )
+    return [f"the first {noun} is read as counts (see --{option})"] if len(cells) > 2 else []
+
+
+def _without_totals(
+    sheet: Sheet, values: Floats, labels: list[str], axis: int, forced: bool
+) -> tuple[list[int], list[str]]:
+    """Return the rows or columns that are not totals, and remarks on the others."""
+    noun, lines = ("row", "column")[axis], np.moveaxis(values, axis, 0)
+    totals = [at for at, label in enumerate(labels) if is_total(label)]
+    kept = np.delete(np.arange(len(lines)), totals).tolist()
+    if not kept:
+        raise InputError(f"{sheet.name} has no {noun} but totals; --no-totals keeps them")
+    notes = []
+    for at in totals:
+        adds_up = np.allclose(lines[kept].sum(axis=0), lines[at], rtol=1e-6, atol=0)
+        if not (adds_up or forced) and labels[at].lower() == "all":
+            raise InputError(
+                f"{sheet.name}: the {noun} {labels[at]!r} is not the sum of the others: "
+                "pass --totals to leave it out, or --no-totals to keep it"
+            )
+        notes.append(
+            f"{noun} {labels[at]!r} left out" + " (not the sum of the others)" * (not adds_up)
+        )
+    is_sum = not totals and len(lines) > 2 and lines[-1].any()
+    if is_sum and np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-6, atol=0):
+        if forced:
+            return kept[:-1], [f"last {noun} left out as a total"]
+        notes.append(f"the last {noun} is the sum of the others but is kept (see --totals)")
+    return kept, notes

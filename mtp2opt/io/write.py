@@ -1,0 +1,186 @@
+"""Write results at full precision, completely or not at all."""
+
+import csv
+import math
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mtp2opt.arrays import as_floats
+from mtp2opt.errors import InputError
+from mtp2opt.io.cells import escape
+from mtp2opt.io.source import Source
+
+DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".npy")
+PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+_XLSX_ROWS, _XLSX_COLUMNS = 1_048_576, 16_384
+
+
+@contextmanager
+def atomic_outputs(
+    *, data: Source | None = None, plot: Source | None = None, inputs: Iterable[Source | None] = ()
+) -> Iterator[tuple[Path | None, Path | None]]:
+    """Check the outputs now, and put them in place only if the whole block succeeds.
+
+    Parameters
+    ----------
+    data, plot
+        Where the data file and the picture should end up, or None.
+    inputs
+        Files that must not be overwritten, under any name; "-" is standard input.
+
+    Yields
+    ------
+    data_path, plot_path
+        Temporary paths to write to, with the same suffixes, or None.
+
+    Examples
+    --------
+    >>> with TemporaryDirectory() as folder:
+    ...     with atomic_outputs(data=Path(folder, "fit.csv")) as (path, _):
+    ...         write_table(path, [[0.25, 0.75]])
+    ...     Path(folder, "fit.csv").read_text().strip()
+    '0.25,0.75'
+    """
+    sources = [source for source in inputs if source is not None]
+    with ExitStack() as stack:
+        staged = [
+            None if path is None else stack.enter_context(_staged(path, suffixes, sources))
+            for path, suffixes in ((data, DATA_SUFFIXES), (plot, PLOT_SUFFIXES))
+        ]
+        yield staged[0], staged[1]
+
+
+def write_table(
+    path: Source,
+    values: ArrayLike,
+    *,
+    row_labels: Iterable[object] | None = None,
+    column_labels: Iterable[object] | None = None,
+) -> None:
+    """Write a table that `read_table` reads back exactly; a .npy file holds no labels.
+
+    Examples
+    --------
+    >>> with TemporaryDirectory() as folder:
+    ...     write_table(Path(folder, "fit.csv"), [[0.25, 0.75]], row_labels=["=A1"])
+    ...     print(Path(folder, "fit.csv").read_text().strip())
+    "'=A1",0.25,0.75
+    """
+    array = as_floats(values, "values", ndim=2)
+    rows: Iterable[list[Any]] = (row.tolist() for row in array)
+    if row_labels is not None:
+        labels = _labels(row_labels, len(array), "row")
+        rows = ([label, *row] for label, row in zip(labels, rows, strict=True))
+    if column_labels is not None:
+        corner = [] if row_labels is None else [""]
+        rows = chain([corner + _labels(column_labels, array.shape[1], "column")], rows)
+    with _staged(path, DATA_SUFFIXES) as temporary:
+        _write(temporary, rows, lambda: array)
+
+
+def write_columns(path: Source, columns: Mapping[str, ArrayLike]) -> None:
+    """Write named columns of numbers or text; a .npy file holds a structured array.
+
+    Examples
+    --------
+    >>> with TemporaryDirectory() as folder:
+    ...     write_columns(Path(folder, "top.csv"), {"symbol": ["007"], "count": [3]})
+    ...     Path(folder, "top.csv").read_text().split()
+    ['"symbol","count"', '"007",3']
+    """
+    arrays = [np.asarray(column) for column in columns.values()]
+    if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1:
+        raise InputError("the columns must be 1-D and of one length")
+    arrays = [array if array.dtype.kind in "biuf" else array.astype(str) for array in arrays]
+    names = list(map(str, columns))
+    rows = chain([names], zip(*(array.tolist() for array in arrays), strict=True))
+    fields = [(name, array.dtype) for name, array in zip(names, arrays, strict=True)]
+    with _staged(path, DATA_SUFFIXES) as temporary:
+        _write(temporary, rows, lambda: np.rec.fromarrays(arrays, dtype=np.dtype(fields)))
+
+
+def _labels(labels: Iterable[object], size: int, noun: str) -> list[str]:
+    texts = list(map(str, labels))
+    if len(texts) != size:
+        raise InputError(f"there are {len(texts)} {noun} labels for {size} {noun}s")
+    return texts
+
+
+@contextmanager
+def _staged(path: Source, suffixes: Sequence[str], inputs: Iterable[Source] = ()) -> Iterator[Path]:
+    """Yield a path beside `path`, whose file replaces it if the block succeeds."""
+    target, suffix = Path(os.path.realpath(path)), Path(path).suffix.lower()
+    problem = None
+    if any(_is_same_file(target, source) for source in inputs):
+        problem = "it is the input"
+    elif suffix not in suffixes:
+        problem = f"its name must end in {', '.join(suffixes[:-1])} or {suffixes[-1]}"
+    elif not target.parent.is_dir():
+        problem = "its folder does not exist"
+    elif target.exists() and not target.is_file():
+        problem = "it is not a regular file"
+    elif not all(os.access(place, os.W_OK) for place in (target, target.parent) if place.exists()):
+        problem = "permission denied"
+    if problem:
+        raise InputError(f"cannot write {os.fspath(path)}: {problem}")
+    with TemporaryDirectory(prefix=".mtp2opt-", dir=target.parent) as folder:
+        temporary = Path(folder, "output" + suffix)
+        yield temporary
+        if temporary.exists():
+            if target.exists():
+                shutil.copymode(target, temporary)
+            temporary.replace(target)
+
+
+def _is_same_file(target: Path, source: Source) -> bool:
+    with suppress(OSError, ValueError):  # either may be absent, or standard input no file
+        found = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+        return os.path.samestat(found, target.stat())
+    return False
+
+
+def _write(path: Path, rows: Iterable[Sequence[Any]], as_array: Callable[[], ArrayLike]) -> None:
+    if path.suffix == ".npy":
+        np.save(path, as_array(), allow_pickle=False)
+    elif path.suffix == ".xlsx":
+        _write_workbook(path, list(rows))
+    else:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            delimiter = "\t" if path.suffix == ".tsv" else ","
+            # Quotes mark labels as labels, even where they are numbers.
+            writer = csv.writer(
+                file, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+            )
+            writer.writerows([escape(c) if type(c) is str else c for c in row] for row in rows)
+
+
+def _write_workbook(path: Path, rows: list[Sequence[Any]]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if len(rows) > _XLSX_ROWS or any(len(row) > _XLSX_COLUMNS for row in rows):
+        raise InputError(f"an .xlsx sheet ends at {_XLSX_ROWS:,}×{_XLSX_COLUMNS:,}; use .csv")
+    if any(type(c) is str and ILLEGAL_CHARACTERS_RE.search(c) for row in rows for c in row):
+        raise InputError("a label has a control character, which .xlsx cannot hold; use .csv")
+    book = Workbook(write_only=True)
+    page = book.create_sheet()
+
+    def typed(value: Any) -> Any:
+        # Left to itself, openpyxl makes a formula of "=…" and rounds floats to 16 digits.
+        cell = WriteOnlyCell(page, str(value))
+        cell.data_type = "n" if type(value) in (int, float) and math.isfinite(value) else "s"
+        return cell
+
+    for row in rows:
+        page.append([typed(value) for value in row])
+    book.save(path)
