@@ -1,4 +1,4 @@
-"""How kernels are compiled."""
+"""How kernels are compiled: serial, without the GIL, and cached on disk where that is possible."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -7,13 +7,19 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-# Sums may be reordered and so vectorised, but NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz"}
-
 
 def kernel(function: Function) -> Function:
-    """Compile a serial function that releases the GIL, cached on disk where that is possible."""
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    """Compile a function whose arithmetic runs in the order written."""
+    return _compile(function, {"contract"})
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a function whose sums may be reordered, and so vectorised."""
+    return _compile(function, {"contract", "reassoc", "nsz"})
+
+
+def _compile(function: Function, fast_math: set[str]) -> Function:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fast_math}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # no writable cache folder

@@ -1,0 +1,1 @@
+"""What users call: each estimator states a problem, has it solved, and wraps the answer."""

@@ -1,0 +1,143 @@
+"""The result of fitting a table."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.estimators.statement import Labels
+from mtp2opt.model.certificate import Certificate
+from mtp2opt.model.constraints import Constraint, Convex, name_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+@dataclass(eq=False, repr=False)
+class Fit:
+    """An estimated table.
+
+    Attributes
+    ----------
+    counts, pmf, log_pmf : ndarray
+        The data and the estimate. `log_pmf` is -inf at the exact zeros, and stays finite where
+        `pmf` merely underflows.
+    certificate : Certificate
+        The proof of optimality.
+    solver : str
+        The solver that found the answer; `iterations` and `status` are its own account.
+    constraints, estimator, floor
+        What was fitted.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> fit = mt.fit_table([[4, 1], [1, 4]])
+    >>> round(fit.log_likelihood, 4), fit.knots
+    (-11.9355, 1)
+    """
+
+    counts: Floats
+    log_pmf: Floats
+    certificate: Certificate
+    solver: str
+    iterations: int
+    status: str
+    constraints: tuple[Constraint | Convex, ...]
+    estimator: str
+    floor: float | None
+    labels: Labels
+
+    @cached_property
+    def pmf(self) -> Floats:
+        """The estimated probabilities."""
+        with np.errstate(over="ignore", under="ignore"):
+            return np.exp(self.log_pmf)
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """The sum of counts times log p."""
+        observed = self.counts > 0
+        return float(self.counts[observed] @ self.log_pmf[observed])
+
+    @property
+    def deviance(self) -> float:
+        """G², the likelihood-ratio statistic of the fit against the raw frequencies."""
+        observed = self.counts > 0
+        counts = self.counts[observed]
+        return max(
+            0.0, 2 * float(counts @ (np.log(counts / counts.sum()) - self.log_pmf[observed]))
+        )
+
+    @property
+    def local_log_odds(self) -> Floats:
+        """The log odds ratio of each adjacent 2x2 minor: inf or NaN where it holds zeros."""
+        with np.errstate(invalid="ignore"):
+            return np.diff(np.diff(self.log_pmf, axis=0), axis=1)
+
+    @property
+    def knots(self) -> int:
+        """The number of minors of positive cells whose log odds are clearly above 0.
+
+        Minors skip the rows and columns that are entirely zero.
+        """
+        positive = self.log_pmf > -np.inf
+        theta = self.log_pmf[np.ix_(positive.any(1), positive.any(0))]
+        with np.errstate(invalid="ignore"):
+            odds = np.diff(np.diff(theta, axis=0), axis=1)
+        return int(np.sum(np.isfinite(odds) & (odds > 10 * self.certificate.tol)))
+
+    def to_frame(self) -> DataFrame:
+        """Return the pmf with the labels of the input.
+
+        Examples
+        --------
+        >>> import mtp2opt as mt
+        >>> mt.fit_table(mt.datasets.load("galton")).to_frame().shape
+        (11, 14)
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.pmf, *self.labels or (), copy=True)
+
+    def plot(self) -> Figure:
+        """Draw the observed and fitted tables and the log odds as heat maps.
+
+        Examples
+        --------
+        >>> import mtp2opt as mt
+        >>> figure = mt.fit_table([[4, 1], [1, 4]]).plot()
+        """
+        from mtp2opt.plot.table import plot_table
+
+        return plot_table(self.counts, self.pmf, self.local_log_odds, self.labels)
+
+    def __repr__(self) -> str:
+        m, n = self.counts.shape
+        lines = {
+            "table": f"{m} x {n}, total {self.counts.sum():,.10g}",
+            "estimator": self.estimator,
+            "constraints": ", ".join(map(name_of, self.constraints)) or "none",
+            "log-likelihood": f"{self.log_likelihood:.10g}",
+            "deviance G2": f"{self.deviance:.6g}",
+            "positive cells": f"{np.sum(self.log_pmf > -np.inf):,} of {m * n:,}",
+            "positive minors": f"{self.knots:,} of {(m - 1) * (n - 1):,}",
+            "solver": f"{self.solver}, {self.iterations:,} iterations",
+            "certificate": self.certificate,
+        }
+        return "\n".join(f"{name:<16} {value}" for name, value in lines.items())
+
+    # Constraints may hold lambdas and local classes, which plain pickle refuses.
+    def __getstate__(self) -> dict[str, Any]:
+        import cloudpickle
+
+        return self.__dict__ | {"constraints": cloudpickle.dumps(self.constraints)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, constraints=pickle.loads(state["constraints"]))

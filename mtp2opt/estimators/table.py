@@ -1,0 +1,229 @@
+"""Fit a table, certify an answer, or get the problem in CVXPY."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mtp2opt.arrays import as_floats
+from mtp2opt.errors import InputError, NotConvergedError
+from mtp2opt.estimators.results import Fit
+from mtp2opt.estimators.statement import (
+    Constraints,
+    as_constraints,
+    as_counts,
+    labels_of,
+    likelihood_problem,
+)
+from mtp2opt.model.certificate import Certificate
+from mtp2opt.solvers.driver import check_positive, judge_answer, solve
+from mtp2opt.solvers.options import Solver
+from mtp2opt.solvers.registry import OUTSIDE_TOL
+
+
+def fit_table(
+    counts: Any,
+    *,
+    constraints: Constraints = None,
+    estimator: str = "mle",
+    floor: float | None = None,
+    solver: str | Solver = "auto",
+    tol: float | None = None,
+    max_iter: int | None = None,
+    time_limit: float | None = None,
+    stop: str = "certificate",
+) -> Fit:
+    """Estimate the probabilities of an ordered two-way table, with a certificate of optimality.
+
+    Parameters
+    ----------
+    counts : 2-D array_like or DataFrame
+        Counts, or any non-negative weights. Rows and columns are taken in the order given.
+    constraints : list, optional
+        Replaces the default, ``[TotallyPositive()]``. An empty list is no constraint.
+    estimator : {"mle", "box", "floor"}
+        Maximum likelihood; the same within 2/3 and 2 times the raw frequencies; or the same with
+        every cell at least `floor`. The last two are renormalised afterwards, as in equations
+        (2.8) and (C.3) of Hütter, Mao, Rigollet and Robeva (arXiv 2006.07727).
+    floor : float, optional
+        The floor estimator's least probability, by default ``exp(-30)``.
+    solver : str or callable
+        "auto", "dykstra", "knots", "interior", "cellwise", "ecos", "clarabel", "scs", or a
+        function from a `Problem` and `Options` to a `Solution`.
+    tol : float, optional
+        The certificate's tolerance: by default 1e-8 for our solvers, 1e-4 for SCS, else 1e-5.
+    max_iter : int, optional
+        The most iterations of each solver tried, in its own unit.
+    time_limit : float, optional
+        The most seconds in all.
+    stop : {"certificate", "paper", "default"}
+        Aim for the certificate; use the paper's stop rule (for "cellwise"); or leave a conic
+        solver at its own tolerances. The answer is judged in the same way in each case.
+
+    Returns
+    -------
+    Fit
+        A pmf that sums to 1 and has passed its certificate.
+
+    Raises
+    ------
+    InputError
+        If an argument is not valid, or the solver cannot take the constraints.
+    InfeasibleError
+        If the constraints have no solution.
+    NotConvergedError
+        If no answer passed. Its ``result`` is the best uncertified fit.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> fit = mt.fit_table([[4, 1, 2], [1, 3, 1], [0, 1, 7]])
+    >>> fit.pmf.round(4)
+    array([[0.2   , 0.0857, 0.0643],
+           [0.05  , 0.1143, 0.0857],
+           [0.    , 0.05  , 0.35  ]])
+    >>> fit.certificate.ok
+    True
+    """
+    table, given = as_counts(counts), as_constraints(constraints)
+    problem = likelihood_problem(table, given, estimator, floor)
+    outcome = solve(problem, solver, tol=tol, max_iter=max_iter, time_limit=time_limit, stop=stop)
+    account = outcome.solver, outcome.solution.iterations, outcome.solution.status
+    statement = given, estimator, floor, labels_of(counts)
+    fit = Fit(table, outcome.answer, outcome.certificate, *account, *statement)
+    if not outcome.certificate.ok:
+        raise NotConvergedError(outcome.complaint, fit)
+    return fit
+
+
+def certify(
+    counts: Any,
+    pmf: Any = None,
+    *,
+    log_pmf: Any = None,
+    constraints: Constraints = None,
+    estimator: str | None = None,
+    floor: float | None = None,
+    tol: float | None = None,
+) -> Certificate:
+    """Check whether an answer is the estimate that `fit_table` defines, whoever computed it.
+
+    Parameters
+    ----------
+    counts : 2-D array_like, DataFrame or Fit
+        The data. A fit alone is checked against its own.
+    pmf : 2-D array_like or Fit, optional
+        The answer. A fit brings its own constraints and estimator as the defaults.
+    log_pmf : 2-D array_like, optional
+        The answer's logarithm instead, for probabilities that underflow.
+    constraints, estimator, floor
+        As for `fit_table`.
+    tol : float, optional
+        The most that any residual may be, by default 1e-5.
+
+    Returns
+    -------
+    Certificate
+        The verdict and the residuals. An answer with NaN or negative cells fails.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> mt.certify([[1, 3], [3, 1]], [[0.25, 0.25], [0.25, 0.25]]).ok
+    True
+    >>> mt.certify([[3, 1], [1, 3]], [[0.25, 0.25], [0.25, 0.25]]).ok
+    False
+    """
+    if isinstance(counts, Fit) and pmf is None and log_pmf is None:
+        counts, pmf = counts.counts, counts
+    if (pmf is None) == (log_pmf is None):
+        raise InputError("give the answer as either pmf or log_pmf")
+    if isinstance(pmf, Fit):
+        constraints = pmf.constraints if constraints is None else constraints
+        if estimator is None:
+            estimator, floor = pmf.estimator, floor or pmf.floor
+        pmf, log_pmf = None, pmf.log_pmf
+    check_positive("tol", tol)
+    table = as_counts(counts)
+    problem = likelihood_problem(table, as_constraints(constraints), estimator or "mle", floor)
+    tol = tol or OUTSIDE_TOL
+    if pmf is None:
+        answer = as_floats(log_pmf, "log_pmf", ndim=2)
+    else:
+        answer = as_floats(pmf, "pmf", ndim=2)
+        # Negative dust is rounding in a zero cell. Anything more has no logarithm, and fails.
+        if -answer[answer < 0].sum() <= tol:
+            answer = np.maximum(answer, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            answer = np.log(answer)
+    if answer.shape != table.shape:
+        raise InputError(f"the answer has shape {answer.shape}, but counts has {table.shape}")
+    return judge_answer(problem, answer, tol)
+
+
+@dataclass(frozen=True)
+class CvxpyModel:
+    """An estimator as a CVXPY problem on the full grid.
+
+    Attributes
+    ----------
+    problem : cvxpy.Problem
+        The scaled problem.
+    log_pmf : cvxpy.Expression
+        Log p in the table's shape; for the box and floor estimators, before renormalising.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> mt.cvxpy_model([[1, 3], [3, 1]]).log_pmf.shape
+    (2, 2)
+    """
+
+    problem: Any
+    log_pmf: Any
+
+
+def cvxpy_model(
+    counts: Any,
+    *,
+    constraints: Constraints = None,
+    estimator: str = "mle",
+    floor: float | None = None,
+) -> CvxpyModel:
+    """Write the problem that `fit_table` solves in CVXPY, to solve or extend by hand.
+
+    The MLE is written with the constraint ``sum(p) <= 1`` rather than a penalty on mass, so
+    that a bound on cells added later does not silently lose mass.
+
+    Parameters
+    ----------
+    counts, constraints, estimator, floor
+        As for `fit_table`.
+
+    Returns
+    -------
+    CvxpyModel
+        The problem, and log p as an expression.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, numpy as np, mtp2opt as mt
+    >>> model = mt.cvxpy_model([[6, 1], [1, 2]])
+    >>> capped = [*model.problem.constraints, model.log_pmf <= np.log(0.4)]
+    >>> _ = cp.Problem(model.problem.objective, capped).solve(solver="CLARABEL")
+    >>> np.exp(model.log_pmf.value).round(3)
+    array([[0.4 , 0.15],
+           [0.15, 0.3 ]])
+    """
+    from mtp2opt.model.conic import formulate
+
+    problem = likelihood_problem(as_counts(counts), as_constraints(constraints), estimator, floor)
+    program = problem.full_program
+    if (program.bound == np.inf).any():
+        raise InputError("CVXPY cannot hold log p = -inf; use a small positive bound instead of 0")
+    model = formulate(problem, program, caps_mass=not problem.normalises_afterwards)
+    return CvxpyModel(
+        model.problem, (model.variable - model.shift).reshape(problem.shape, order="C")
+    )

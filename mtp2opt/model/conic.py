@@ -1,0 +1,114 @@
+"""A problem in CVXPY, and the judgement of constraints that only CVXPY can read."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InputError
+from mtp2opt.model.losses import Squares
+from mtp2opt.model.problem import Problem
+from mtp2opt.model.program import Program
+
+
+@dataclass(frozen=True)
+class ConicModel:
+    """A CVXPY problem whose loss is multiplied by `scale`, and its parts.
+
+    The variable is theta + `shift` on the used cells. Both make typical terms near 1, which gains
+    the conic solvers one or two digits.
+    """
+
+    problem: cp.Problem
+    variable: cp.Variable
+    shift: float
+    scale: float
+    rows: dict[bool, cp.Constraint]
+    mass: cp.Constraint | None
+
+
+def formulate(problem: Problem, program: Program, *, caps_mass: bool) -> ConicModel:
+    """Write a problem in CVXPY with the given rows."""
+    used, loss = program.used, problem.loss
+    live, scale = program.live[used], float(program.live.sum())
+    weights = scale * loss.weights.ravel()[used]
+    x, mass = cp.Variable(len(weights)), None
+    if isinstance(loss, Squares):
+        shift = 0.0
+        objective = cp.sum_squares(cp.multiply(np.sqrt(weights / 2), x - loss.target.ravel()))
+    else:
+        shift, total = np.log(scale), cp.sum(cp.exp(x if live.all() else x[live]))
+        mass = total <= scale if caps_mass else None
+        objective = -weights @ x if caps_mass else total - weights @ x
+    rows = _linear(program, x, shift)
+    constraints = [*rows.values(), *([] if mass is None else [mass]), *_convex(problem, x - shift)]
+    return ConicModel(cp.Problem(cp.Minimize(objective), constraints), x, shift, scale, rows, mass)
+
+
+def run(problem: cp.Problem, solver: str, **settings: Any) -> str:
+    """Solve quietly and return the status, which is information only."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            problem.solve(solver=solver, warm_start=False, **settings)
+        except cp.SolverError:
+            return "solver error"
+    return str(problem.status)
+
+
+def convex_residuals(problem: Problem, theta: Floats) -> dict[str, float]:
+    """Measure the distance to the constraints, and the best slope of a step that keeps them.
+
+    Both are small conic programs, so this certificate relies on Clarabel.
+    """
+    flat, residuals = theta.ravel(), {"primal": np.inf, "gap": np.inf}
+    # A zero stands for a limit, here approached to within the smallest mass that could matter.
+    floor = -np.log(theta.size) - 20
+    tiny = (flat < floor) & (problem.loss.weights.ravel() == 0)
+    if not np.isfinite(flat[~tiny]).all():
+        return residuals
+    point = cp.Variable(theta.size)
+    step = point[~tiny] - flat[~tiny]
+    feasible = [*_linear(problem.program, point, 0).values(), *_convex(problem, point)]
+    if tiny.any():
+        feasible.append(point[tiny] <= floor + 1)
+    gradient, curvature = (part[~tiny] for part in problem.loss.derivatives(flat, ~tiny))
+    near = [cp.abs(step) <= 1]
+    if not isinstance(problem.loss, Squares):
+        near.append(curvature @ step <= 0)  # the mass may not grow
+        gradient = gradient - curvature
+    for name, scale, check in [
+        ("primal", 1, cp.Problem(cp.Minimize(cp.norm_inf(step)), feasible)),
+        ("gap", theta.size, cp.Problem(cp.Minimize(theta.size * gradient @ step), feasible + near)),
+    ]:
+        if run(check, "CLARABEL") in cp.settings.SOLUTION_PRESENT:
+            residuals[name] = abs(float(check.value)) / scale
+    return residuals
+
+
+def _linear(program: Program, x: cp.Expression, shift: float) -> dict[bool, cp.Constraint]:
+    """State the inequalities (under the key False) and equalities (True) on theta + shift."""
+    matrix, bound = program.matrix[:, program.used], program.bound + shift * program.levels
+    rows = {}
+    for equal in (False, True):
+        if (chosen := program.equality == equal).any():
+            value = sparse.csc_array(matrix[chosen]) @ x
+            rows[equal] = value == bound[chosen] if equal else value >= bound[chosen]
+    return rows
+
+
+def _convex(problem: Problem, theta: cp.Expression) -> list[cp.Constraint]:
+    built: list[cp.Constraint] = []
+    for constraint in problem.convex:
+        made = constraint.build(cp.reshape(theta, problem.shape, order="C"))
+        built += made if isinstance(made, list | tuple) else [made]
+    for item in built:
+        if not isinstance(item, cp.Constraint):
+            raise InputError(f"Convex must build a list of CVXPY constraints, not {item!r:.60}")
+        if not item.is_dcp():
+            raise InputError(f"this constraint is not convex by CVXPY's rules: {item!s:.80}")
+    return built

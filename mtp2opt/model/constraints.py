@@ -1,0 +1,208 @@
+"""The ways to declare a constraint on log p."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mtp2opt.arrays import Floats, as_finite, as_floats, refuse
+from mtp2opt.errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Shape = tuple[int, int]
+
+
+@runtime_checkable
+class Constraint(Protocol):
+    """Anything that can state itself as linear rows on log p, given the table's shape.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> class Falling:
+    ...     def rows(self, shape):
+    ...         return mt.Stencil([[1, -1]], lower=0).rows(shape)
+    >>> mt.fit_table([[1, 3]], constraints=[Falling()]).pmf.round(6)
+    array([[0.5, 0.5]])
+    """
+
+    def rows(self, shape: Shape) -> Linear:
+        """Return the constraint on a table of this shape."""
+
+
+class Linear:
+    """The constraint ``lower <= matrix @ log_pmf.ravel() <= upper``.
+
+    Parameters
+    ----------
+    matrix : array_like or sparse matrix
+        One row a constraint, one column a cell, with cells in row-major order.
+    lower, upper : float or array_like, optional
+        A bound for all rows or for each. Equal bounds make an equality.
+
+    Examples
+    --------
+    Make the first cell twice as likely as the last:
+
+    >>> import numpy as np, mtp2opt as mt
+    >>> double = mt.Linear([[1, 0, -1]], lower=np.log(2), upper=np.log(2))
+    >>> mt.fit_table([[3, 4, 3]], constraints=[double]).pmf.round(6)
+    array([[0.4, 0.4, 0.2]])
+    """
+
+    def __init__(
+        self, matrix: Any, lower: ArrayLike | None = None, upper: ArrayLike | None = None
+    ) -> None:
+        from scipy import sparse
+
+        if not sparse.issparse(matrix):
+            matrix = np.atleast_2d(as_floats(matrix, "matrix"))
+        if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+            raise InputError("matrix must be 2-D and real")
+        self.matrix: csr_array = sparse.csr_array(matrix, dtype=float, copy=True)
+        self.matrix.sum_duplicates()
+        self.matrix.eliminate_zeros()
+        if not np.isfinite(self.matrix.data).all():
+            raise InputError("matrix has an entry that is NaN or infinite")
+        self.lower, self.upper = spread_bounds(*check_bounds(lower, upper), matrix.shape[:1])
+
+    def rows(self, shape: Shape) -> Linear:
+        """Return the constraint on a table of this shape."""
+        width, cells = self.matrix.shape[1], shape[0] * shape[1]
+        if width != cells:
+            raise InputError(
+                f"the matrix of Linear has {width} columns, "
+                f"but a {shape[0]}x{shape[1]} table has {cells} cells"
+            )
+        return self
+
+    def __repr__(self) -> str:
+        return f"Linear({self.matrix.shape[0]} rows)"
+
+
+class Stencil:
+    """Bounds on a pattern's weighted sum of log p, wherever the pattern fits in the table.
+
+    A pattern larger than the table fits nowhere, and so constrains nothing.
+
+    Parameters
+    ----------
+    pattern : 2-D array_like
+        The weights of neighbouring cells.
+    lower, upper : float or array_like, optional
+        A bound for all placements, or a table of them indexed by the pattern's top left cell.
+
+    Examples
+    --------
+    Let no cell be more than twice its left neighbour:
+
+    >>> import numpy as np, mtp2opt as mt
+    >>> gentle = mt.Stencil([[-1, 1]], upper=np.log(2))
+    >>> mt.fit_table([[1, 5, 4]], constraints=[gentle]).pmf.round(6)
+    array([[0.2, 0.4, 0.4]])
+    """
+
+    def __init__(
+        self, pattern: ArrayLike, lower: ArrayLike | None = None, upper: ArrayLike | None = None
+    ) -> None:
+        self.pattern = as_finite(pattern, "pattern", ndim=2)
+        self.lower, self.upper = check_bounds(lower, upper)
+
+    def rows(self, shape: Shape) -> Linear:
+        """Return the constraint on a table of this shape."""
+        places = np.maximum(np.subtract(shape, self.pattern.shape) + 1, 0)
+        corners = np.arange(places[0])[:, None] * shape[1] + np.arange(places[1])
+        down, across = np.nonzero(self.pattern)
+        cells = corners.reshape(-1, 1) + (down * shape[1] + across)
+        matrix = repeat_row(self.pattern[down, across], cells, shape[0] * shape[1])
+        lower, upper = spread_bounds(self.lower, self.upper, corners.shape)
+        return Linear(matrix, lower.ravel(), upper.ravel())
+
+    @property
+    def dependence(self) -> int:
+        """+1 if this stencil is total positivity, -1 if it is the reverse, and otherwise 0."""
+        if self.pattern.shape != (2, 2) or self.lower.ndim or self.upper.ndim:
+            return 0
+        a, b, c, d = self.pattern.ravel().tolist()
+        side = {(0, np.inf): 1, (-np.inf, 0): -1}.get((self.lower.item(), self.upper.item()), 0)
+        return side * ((a > 0) - (a < 0)) if a == -b == -c == d else 0
+
+    def __repr__(self) -> str:
+        return f"Stencil({self.pattern.tolist()}{describe_bounds(self.lower, self.upper, ', ')})"
+
+
+@dataclass(frozen=True)
+class Convex:
+    """Any CVXPY constraints on log p. Only the reference solvers take these.
+
+    Parameters
+    ----------
+    build : callable
+        Takes log p, as a CVXPY expression of the table's shape, and returns a list of constraints.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, mtp2opt as mt
+    >>> light_start = mt.Convex(lambda log_pmf: [cp.sum(cp.exp(log_pmf[0, :2])) <= 0.4])
+    >>> mt.fit_table([[1, 3, 1]], constraints=[light_start]).pmf.round(4)
+    array([[0.1, 0.3, 0.6]])
+    """
+
+    build: Callable[[Any], Iterable[Any]]
+
+    def __repr__(self) -> str:
+        return "Convex(...)"
+
+
+def name_of(constraint: object) -> str:
+    """Name a constraint in a message, whether or not its class says how."""
+    plain = type(constraint).__repr__ is object.__repr__
+    return type(constraint).__name__ if plain else repr(constraint)
+
+
+def repeat_row(weights: ArrayLike, cells: Any, width: int) -> csr_array:
+    """Make the sparse matrix whose row r puts `weights` on the columns ``cells[r]``."""
+    from scipy.sparse import csr_array
+
+    count, length = cells.shape
+    parts = np.tile(weights, count), cells.ravel(), length * np.arange(count + 1)
+    return csr_array(parts, shape=(count, width), dtype=float)
+
+
+def check_bounds(lower: ArrayLike | None, upper: ArrayLike | None) -> tuple[Floats, Floats]:
+    """Turn two optional bounds into arrays, the first nowhere above the second."""
+    low = as_floats(-np.inf if lower is None else lower, "lower")
+    high = as_floats(np.inf if upper is None else upper, "upper")
+    refuse(np.isnan(low), "lower", lambda _: "is NaN")
+    refuse(np.isnan(high), "upper", lambda _: "is NaN")
+    try:
+        a, b = np.broadcast_arrays(low, high)
+    except ValueError:
+        raise InputError(f"lower has shape {low.shape}, but upper has {high.shape}") from None
+    refuse(a > b, "lower", lambda at: f"is above its upper bound ({a[at]:g} > {b[at]:g})")
+    return low, high
+
+
+def spread_bounds(lower: Floats, upper: Floats, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
+    """Give every row of a constraint its own two bounds."""
+    try:
+        return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+    except ValueError:
+        given = np.broadcast_shapes(lower.shape, upper.shape)
+        raise InputError(f"the bounds have shape {given}, but must fit {shape}") from None
+
+
+def describe_bounds(lower: Floats, upper: Floats, prefix: str = "") -> str:
+    """Write the finite bounds as keyword arguments."""
+    text = ", ".join(
+        f"{name}={'...' if bound.ndim else format(bound, 'g')}"
+        for name, bound in (("lower", lower), ("upper", upper))
+        if np.isfinite(bound).any()
+    )
+    return prefix + text if text else ""

@@ -1,0 +1,195 @@
+"""Proximal Newton on a working set of knots, the minors that are strictly positive.
+
+Log p is a row effect, a column effect, and a non-negative step at each knot. Between the lines
+that hold a knot or a corner of the support, p is proportional to independence. So each Newton
+step works on a small table of merged lines, and only the search for new knots sees every cell.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from mtp2opt.arrays import Floats, Ints
+from mtp2opt.model.problem import Problem, Solution
+from mtp2opt.model.staircase import Staircase
+from mtp2opt.solvers import merged
+from mtp2opt.solvers.options import Options
+
+_MAX_STEPS = 500
+_MAX_KNOTS = 6000  # the dense Hessian then takes about 1 GB
+
+
+def solve(problem: Problem, options: Options, *, max_knots: int = _MAX_KNOTS) -> Solution:
+    """Solve under total positivity alone. An iteration is one Newton step."""
+    staircase = problem.staircase
+    assert staircase is not None
+    data, steps, status = staircase.frequencies, 0, "optimal"
+    theta = np.full(data.shape, -np.inf)
+    for block in staircase.blocks():
+        table = data[block]
+        if min(table.shape) == 1:
+            theta[block] = np.log(table)
+            continue
+        part = staircase if table.size == data.size else Staircase.of(table)
+        fit = _WorkingSet(part)
+        while (verdict := fit.step(options.tol, max_knots)) is None:
+            if verdict := options.exhausted(fit.steps, _MAX_STEPS):
+                break
+        fit.write(theta[block])
+        steps, status = steps + fit.steps, status if verdict == "optimal" else verdict
+    return Solution(staircase.expand(theta), iterations=steps, status=status)
+
+
+class _WorkingSet:
+    """The iterate on one connected block, scaled to mass 1.
+
+    A knot (k, l) adds `odds` to the cells from row k and column l on. Merged row I holds the rows
+    from ``row_cuts[I]`` up to ``row_cuts[I + 1]``; `ratio` is the log of p over independence.
+    """
+
+    def __init__(self, part: Staircase) -> None:
+        self.first, self.last, self.steps = part.first, part.last, 0
+        self.mass = float(part.row_mass.sum())
+        self.row_mass, self.column_mass = part.row_mass / self.mass, part.column_mass / self.mass
+        self.observed = merged.south_east_sums(part.frequencies, 1 / self.mass)
+        self.corners = merged.corner_cuts(part.first, part.last)
+        self.row_cuts, self.column_cuts = (np.flatnonzero(cuts) for cuts in self.corners)
+        self.knots, self.odds = np.zeros((0, 2), np.int64), np.zeros(0)
+        tops, lefts = self.row_cuts[:-1, None], self.column_cuts[:-1]
+        self.ratio = np.where((part.first[tops] <= lefts) & (lefts < part.last[tops]), 0, -np.inf)
+
+    def step(self, tol: float, max_knots: int) -> str | None:
+        """Add knots and take a Newton step, or return the reason to stop."""
+        p, error = self._balance()
+        grid = self.row_cuts, self.column_cuts, self.row_mass, self.column_mass
+        new, slope, residual = merged.search(
+            p, *grid, self.first, self.last, self.observed, self.knots, tol * 1e-5
+        )
+        if len(new) == 0 and error <= tol * 1e-2 and residual <= tol * 1e-5:
+            return "optimal"
+        if len(self.knots) > max_knots:
+            return "too many knots"
+        new = new[np.argsort(slope)[: max(20, len(self.knots))]]
+        self.knots, self.odds = np.r_[self.knots, new], np.r_[self.odds, np.zeros(len(new))]
+        self.row_cuts, self.column_cuts, self.ratio, places = merged.recut(
+            self.row_cuts, self.column_cuts, self.ratio, *self.corners, self.knots
+        )
+        self.steps += 1
+        try:
+            self._descend(places)
+        except np.linalg.LinAlgError:
+            return "stalled"
+        kept = self.odds > 0
+        self.knots, self.odds = self.knots[kept], self.odds[kept]
+        return None
+
+    def write(self, theta: Floats) -> None:
+        """Fill in log p on the whole block."""
+        levels = np.log(self.row_mass * self.mass), np.log(self.column_mass)
+        merged.unmerge(self.ratio, self.row_cuts, self.column_cuts, *levels, theta)
+
+    def _margins(self) -> tuple[Floats, Floats]:
+        return (
+            np.add.reduceat(self.row_mass, self.row_cuts[:-1]),
+            np.add.reduceat(self.column_mass, self.column_cuts[:-1]),
+        )
+
+    def _balance(self) -> tuple[Floats, float]:
+        """Match the margins once, which makes lines with no knot between them equal in `ratio`."""
+        p = np.exp(self.ratio)
+        return p, merged.balance(p, self.ratio, *self._margins())
+
+    def _descend(self, places: Ints) -> None:
+        rows, columns = self._margins()
+        p = np.exp(self.ratio) * rows[:, None] * columns
+        observed = self.observed[self.knots[:, 0], self.knots[:, 1]]
+        if len(rows) >= len(columns):
+            down, across, odds = _newton_step(p, rows, columns, places, observed, self.odds)
+        else:
+            flipped = (
+                np.ascontiguousarray(p.T),
+                columns,
+                rows,
+                np.ascontiguousarray(places[:, ::-1]),
+            )
+            across, down, odds = _newton_step(*flipped, observed, self.odds)
+        change = odds - self.odds
+        pull = down @ rows + across @ columns + change @ observed
+        length = merged.line_search(p, self.ratio, down, across, places, change, pull)
+        self.odds = odds if length == 1 else self.odds + length * change
+
+
+def _newton_step(
+    p: Floats, rows: Floats, columns: Floats, places: Ints, observed: Floats, odds: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return the step in the row and column effects, and the new odds.
+
+    The row effects have a diagonal Hessian and are eliminated first, then the column effects, one
+    of which is redundant. What is left is a quadratic in the odds. The gradient rides along as the
+    last variable, so that each elimination is one matrix product.
+    """
+    hessian, coupling, root = merged.second_derivatives(p, rows, columns, places, observed)
+    n = len(columns)
+    hessian = blas.dsyrk(-1, coupling.T, 1, hessian.T, lower=1, overwrite_c=1)
+    hessian[(columns.argmax(),) * 2] += 1
+    factor = _cholesky(hessian[:n, :n])
+    reduced = blas.dtrsm(1, factor, hessian[n:, :n], side=1, lower=1, trans_a=1)
+    schur = blas.dsyrk(-1, reduced, 1, hessian[n:, n:], lower=1)
+    step = np.ones(len(schur))
+    if len(odds):
+        curvature = schur[:-1, :-1]
+        linear = schur[-1, :-1] - blas.dsymv(1, curvature, odds, lower=1)
+        new_odds = _nonnegative_minimum(curvature, linear)
+        step[:-1], odds = new_odds - odds, new_odds
+    across = -blas.dtrsv(factor, step @ reduced, lower=1, trans=1)
+    return -(coupling[:, :n] @ across + coupling[:, n:] @ step) / root, across, odds
+
+
+def _nonnegative_minimum(hessian: Floats, linear: Floats) -> Floats:
+    """Minimise ``x'Hx / 2 + linear'x`` over x >= 0, given the lower triangle of H.
+
+    Block principal pivoting, on the side of the variables held at 0: they are few, and one
+    factor of H serves for all pivots.
+    """
+    factor, size = _cholesky(hessian), len(linear)
+    free_minimum = -lapack.dpotrs(factor, linear, lower=1)[0]
+    held = free_minimum < 0
+    inverse, known = np.empty((size, size)), np.zeros(size, bool)
+    fewest, patience = size + 1, 3
+    for _ in range(100 + size):
+        at = held.nonzero()[0]
+        if len(at) == 0:
+            x, wrong = free_minimum, free_minimum < 0
+        else:
+            if len(missing := at[~known[at]]):
+                units = np.zeros((size, len(missing)), order="F")
+                units[missing, np.arange(len(missing))] = 1
+                inverse[missing] = lapack.dpotrs(factor, units, lower=1, overwrite_b=1)[0].T
+                known[missing] = True
+            lines = inverse[at]
+            push = -lapack.dpotrs(_cholesky(lines[:, at]), free_minimum[at], lower=1)[0]
+            x = free_minimum + push @ lines
+            x[at] = 0
+            wrong = x < 0
+            wrong[at] = push < -1e-16
+        count = np.count_nonzero(wrong)
+        if count == 0:
+            break
+        fewest, patience = (count, 3) if count < fewest else (fewest, patience - 1)
+        if patience < 0:  # one pivot at a time cannot cycle
+            wrong[: wrong.nonzero()[0][-1]] = False
+        held ^= wrong
+    return np.maximum(x, 0)
+
+
+def _cholesky(matrix: Floats) -> Floats:
+    """Factor from the lower triangle, with the least ridge that rounding has made necessary."""
+    factor, failed = lapack.dpotrf(matrix, lower=1, clean=0)
+    for ridge in 1e-14, 1e-11, 1e-8:
+        if failed:
+            ridged = matrix + ridge * max(1, matrix.diagonal().max()) * np.eye(len(matrix))
+            factor, failed = lapack.dpotrf(ridged, lower=1, clean=0)
+    if failed:
+        raise np.linalg.LinAlgError
+    return factor  # type: ignore[no-any-return]

@@ -1,0 +1,97 @@
+"""The proximal Newton step: the projection that it needs, and the move that follows."""
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Mask
+from mtp2opt.jit import kernel
+
+# A cell far lighter than the multipliers around it would magnify their rounding errors, so its
+# curvature is raised by this share of them. That changes the path, not the limit.
+_DAMPING = 1e-7
+
+
+@kernel
+def starting_point(data: Floats, live: Mask, rows: Floats, columns: Floats) -> Floats:
+    """Start from the data if they are already totally positive, and else from independence."""
+    m, n = data.shape
+    positive = True
+    for i in range(m):
+        for j in range(n):
+            if live[i, j] and data[i, j] == 0:
+                positive = False
+            elif i and j and live[i - 1, j] and live[i, j - 1]:
+                upper, lower = data[i - 1, j] / data[i - 1, j - 1], data[i, j] / data[i, j - 1]
+                positive &= lower >= upper * (1 - 1e-9)
+        if not positive:
+            break
+    theta, logs = np.empty(m * n), np.empty(n)
+    for j in range(n):
+        logs[j] = np.log(columns[j])
+    for i in range(m):
+        level = np.log(rows[i])
+        for j in range(n):
+            theta[i * n + j] = np.log(data[i, j]) if positive and live[i, j] else level + logs[j]
+    return theta
+
+
+@kernel
+def linearise(
+    base: Floats,
+    force: Floats,
+    live: Mask,
+    rows: Floats,
+    columns: Floats,
+    price: float,
+    dual: Floats,
+    theta: Floats,
+    inverse: Floats,
+) -> None:
+    """Set the target and metric of the Newton step at `base`, keeping the multipliers' push.
+
+    `force` is the data plus the push of every row but the minors, whose multipliers are `dual`.
+    """
+    m, n = live.shape
+    stiffness, vanished = max(price, 0.1), 1e-2 / (m * n)
+    for i in range(m):
+        west = north_west = 0.0
+        for j in range(n):
+            cell = i * n + j
+            here, north = dual[cell], dual[cell - n] if i else 0.0
+            # Difference the closer multipliers first: a light line between heavy ones needs it.
+            if abs(here - north) < abs(here - west):
+                pull = force[cell] + ((here - north) - (west - north_west))
+            else:
+                pull = force[cell] + ((here - west) - (north - north_west))
+            if live[i, j]:
+                nearby = abs(force[cell]) + abs(here) + abs(north) + abs(west) + abs(north_west)
+                mass = np.exp(base[cell])
+                damping = _DAMPING * min(nearby, rows[i], columns[j]) + 1e-200
+                inverse[cell], pull = 1 / (stiffness * mass + damping), pull - price * mass
+            else:
+                inverse[cell] = 1 / vanished
+            theta[cell] = base[cell] + pull * inverse[cell]
+            west, north_west = here, north
+
+
+@kernel
+def move(
+    base: Floats, theta: Floats, live: Mask, dual: Floats, light: float
+) -> tuple[float, float]:
+    """Move `base` towards `theta`; return the step's size and the sum of the multipliers.
+
+    The quadratic model overshoots on long steps, so each cell's step is shortened on its own:
+    `base` only says where to linearise, and need not be feasible. Steps in cells below the log
+    mass `light` count for less, as their effect on the loss does.
+    """
+    size = total = 0.0
+    for cell, is_live in enumerate(live.flat):
+        step = theta[cell] - base[cell]
+        if is_live:
+            depth = max(base[cell], theta[cell]) - light
+            if not abs(step) <= size:
+                size = max(abs(step) * (np.exp(depth / 2) if depth < 0 else 1), size)
+            if depth > -20:
+                step = max(step, -3) if step < 1 else 1 + np.log(step)
+        base[cell] += step
+        total += dual[cell]
+    return size, total

@@ -1,0 +1,199 @@
+"""Dykstra's projections, as kernels on a flat table.
+
+The state is one vector: theta, then the multiplier of each minor (kept at its north-west cell),
+then the multiplier of each other row. Theta is always the target plus the multipliers' push, so
+the state can be extrapolated as a whole.
+"""
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Ints, Mask
+from mtp2opt.jit import kernel, summing_kernel
+
+unsigned = np.uint64  # an index of this type is not tested for being negative
+
+
+@kernel
+def find_runs(minors: Mask) -> Ints:
+    """List the unbroken runs of minors in each pair of rows, then in each pair of columns.
+
+    A run is (first cell, cells, step along it, step across it). Even pairs come before odd ones.
+    """
+    m, n = minors.shape
+    runs, count = np.empty((2 * (m + n) + 2, 4), np.int64), 0
+    for lines, length, along, across in ((m, n, np.int64(1), n + 1), (n, m, n + 1, np.int64(1))):
+        for parity in range(2):
+            for line in range(parity, lines, 2):
+                start = 0
+                for k in range(length + 1):
+                    if k < length and (minors[line, k] if along == 1 else minors[k, line]):
+                        continue
+                    if k > start:
+                        if count == len(runs):
+                            runs = np.concatenate((runs, runs))
+                        runs[count, 0], runs[count, 1] = (
+                            line * across + start * along,
+                            k - start + 1,
+                        )
+                        runs[count, 2], runs[count, 3] = along, across
+                        count += 1
+                    start = k + 1
+    return runs[:count].copy()
+
+
+@kernel
+def project_pairs(theta: Floats, dual: Floats, metric: Floats, runs: Ints, pools: Floats) -> float:
+    """Project onto each run in turn, and return the largest change in the last direction.
+
+    Two lines are totally positive when their difference rises, so each projection is an isotonic
+    regression. Cells joined by a positive multiplier were pooled last time and start out pooled;
+    where that is wrong a multiplier turns negative, and a second pass is exact.
+    """
+    inverse, change = metric[0], 0.0
+    for run in range(len(runs)):
+        start, length, along, across = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        if run and along != runs[run - 1, 2]:
+            change = 0.0
+        weight, stop = metric[1 if along == 1 else 2], start + length * along
+        for _ in range(2):
+            top, total, mass, before = -1, 0.0, 0.0, 0.0
+            for cell in range(start, stop, along):
+                a, b = unsigned(cell), unsigned(cell + across)
+                total += weight[a] * (theta[b] - theta[a])
+                mass += weight[a]
+                if dual[a] <= 0:
+                    total, before = total + (dual[a] - before), dual[a]
+                    level = total / mass
+                    while top >= 0 and pools[top, 0] >= level:
+                        total, mass = total + pools[top, 1], mass + pools[top, 2]
+                        level, top = total / mass, top - 1
+                    top += 1
+                    pools[top, 0], pools[top, 1], pools[top, 2], pools[top, 3] = (
+                        level,
+                        total,
+                        mass,
+                        cell,
+                    )
+                    total = mass = 0.0
+            pool, level, end = 0, pools[0, 0], int(pools[0, 3])
+            moved = lowest = 0.0
+            for cell in range(start, stop, along):
+                a, b = unsigned(cell), unsigned(cell + across)
+                error = level - (theta[b] - theta[a])
+                push = error * weight[a]
+                theta[b] += push * inverse[b]
+                theta[a] -= push * inverse[a]
+                change, moved = max(change, abs(error)), moved - push
+                if cell == end:
+                    moved, dual[a], pool = -dual[a], 0.0, min(pool + 1, top)
+                    level, end = pools[pool, 0], int(pools[pool, 3])
+                else:
+                    dual[a] += moved
+                    lowest = min(lowest, dual[a])
+            if lowest >= 0:
+                break
+    return change
+
+
+@kernel
+def project_rows(
+    theta: Floats,
+    dual: Floats,
+    inverse: Floats,
+    starts: Ints,
+    cells: Ints,
+    values: Floats,
+    rows: Floats,
+) -> float:
+    """Project onto each sparse row in turn (Hildreth), and return the largest change.
+
+    Each row of `rows` holds a bound, the least multiplier (0, or -inf for an equality), and
+    the reciprocal of the row's squared length in the metric.
+    """
+    change = 0.0
+    for row in range(len(rows)):
+        entries = range(unsigned(starts[row]), unsigned(starts[row + 1]))
+        shortfall = rows[row, 0]
+        for k in entries:
+            shortfall -= values[k] * theta[unsigned(cells[k])]
+        push = max(shortfall * rows[row, 2], rows[row, 1] - dual[row])
+        if push != 0:
+            dual[row] += push
+            change = max(change, abs(push) / rows[row, 2])
+            for k in entries:
+                cell = unsigned(cells[k])
+                theta[cell] += push * values[k] * inverse[cell]
+    return change
+
+
+@kernel
+def plain_sweeps(
+    theta: Floats,
+    dual: Floats,
+    inverse: Floats,
+    starts: Ints,
+    cells: Ints,
+    values: Floats,
+    rows: Floats,
+    budget: int,
+    tol: float,
+) -> tuple[int, bool]:
+    """Sweep over the rows until theta's relative change is below `tol`, or `budget` are done."""
+    before = theta.copy()
+    for sweep in range(budget):
+        project_rows(theta, dual, inverse, starts, cells, values, rows)
+        change = norm = 0.0
+        for cell in range(len(theta)):
+            change, norm = change + (theta[cell] - before[cell]) ** 2, norm + theta[cell] ** 2
+            before[cell] = theta[cell]
+        if not change > tol**2 * norm:
+            return sweep + 1, True
+    return budget, False
+
+
+@kernel
+def accelerated_sweeps(
+    state: Floats,
+    metric: Floats,
+    runs: Ints,
+    pools: Floats,
+    starts: Ints,
+    cells: Ints,
+    values: Floats,
+    rows: Floats,
+    age: int,
+    budget: int,
+    tol: float,
+) -> tuple[int, int, float]:
+    """Sweep with Nesterov's momentum until one changes less than `tol`, or `budget` are done.
+
+    Returns the sweeps made, the age of the momentum (to resume with; -1 to start afresh), and
+    the last change. `state` holds the present vector, the previous one, and the last velocity.
+    """
+    size = metric.shape[1]
+    theta, pair_dual, row_dual = state[0, :size], state[0, size : 2 * size], state[0, 2 * size :]
+    change = np.inf
+    for sweep in range(budget):
+        age = _extrapolate(state[0], state[1], state[2], metric[0], age)
+        change = project_pairs(theta, pair_dual, metric, runs, pools)
+        change = max(change, project_rows(theta, row_dual, metric[0], starts, cells, values, rows))
+        if not change > tol:
+            return sweep + 1, age, change
+    return budget, age, change
+
+
+@summing_kernel
+def _extrapolate(now: Floats, before: Floats, push: Floats, inverse: Floats, age: int) -> int:
+    """Apply momentum, or restart it if the last sweep pulled against the motion."""
+    size, alignment = len(inverse), 0.0
+    duals, old_duals = now[size:], before[size:]
+    for k in range(size):
+        velocity = duals[k] - old_duals[k]
+        alignment += (velocity - push[size + k]) * velocity * inverse[k]
+    age = 0 if age < 0 or alignment < 0 else age + 1
+    momentum = age / (age + 3)
+    for k in range(len(now)):
+        push[k] = momentum * (now[k] - before[k])
+        before[k] = now[k]
+        now[k] += push[k]
+    return age
