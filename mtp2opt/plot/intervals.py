@@ -1,0 +1,45 @@
+"""Confidence intervals, one row a symbol."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InputError
+
+MAX_ROWS = 200
+_LABEL_LENGTH = 32
+
+
+def plot_intervals(
+    labels: Sequence[str],
+    estimate: Floats,
+    low: Floats,
+    high: Floats,
+    unseen_high: float,
+    *,
+    title: str,
+) -> Figure:
+    """Draw each interval as a bar with a dot at its estimate, and a last row for unseen symbols."""
+    if len(labels) > MAX_ROWS:
+        raise InputError(f"a plot shows at most {MAX_ROWS} symbols, not {len(labels):,}")
+    rows = np.arange(len(labels) + 1)
+    figure = Figure(figsize=(7, 1.3 + 0.26 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    axes.hlines(rows[:-1], low, high, color="tab:blue", alpha=0.45, linewidth=6)
+    axes.plot(estimate, rows[:-1], "o", color="navy", markersize=4, clip_on=False)
+    axes.hlines(rows[-1], 0, unseen_high, color="tab:orange", linewidth=6)
+    names = [_shorten(label) for label in labels]
+    axes.set_yticks(rows, [*names, "(each unseen)"], parse_math=False)
+    axes.set_ylim(rows[-1] + 0.7, -0.7)
+    axes.set_xlim(left=0)
+    axes.set_xlabel("probability (dot: observed frequency)")
+    axes.set_title(title, parse_math=False)
+    axes.grid(axis="x", alpha=0.3)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _shorten(label: str) -> str:
+    return label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"
