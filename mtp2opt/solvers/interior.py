@@ -31,7 +31,8 @@ def solve(problem: Problem, options: Options) -> Solution:
         if path.error < options.tol:
             solution = path.solution()
             error = judge(problem, solution, options.tol, whole=False).error
-            if error < options.tol / 4:
+            # Where a row is tight but idle, p converges only as the square root of the gap.
+            if error < options.tol / 4 and path.moved < 100 * options.tol:
                 return solution
             best, least, patience = (
                 (solution, error, 0) if error < least else (best, least, patience + 1)
@@ -144,6 +145,7 @@ class _CentralPath:
             return False
         self.base += np.log(np.maximum(1 + length * (self.theta + move - self.base), 0.1))
         self.theta += length * move
+        self.moved = length * abs(move) @ self.curvature
         self.slack, self.dual = slack + length * d_slack, dual + length * d_dual
         self.steps += 1
         before = self.infeasibility

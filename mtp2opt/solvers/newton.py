@@ -7,7 +7,7 @@ from mtp2opt.jit import kernel
 
 # A cell far lighter than the multipliers around it would magnify their rounding errors, so its
 # curvature is raised by this share of them. That changes the path, not the limit.
-_DAMPING = 1e-7
+_DAMPING = 1e-9
 
 
 @kernel

@@ -23,6 +23,7 @@ class SparseRows:
 
     def __init__(self, matrix: csr_array, bound: Floats, equality: Mask) -> None:
         self.matrix = matrix
+        matrix.sum_duplicates()  # now, or SciPy reorders the entries later, under our copies
         self.table = np.column_stack([bound, np.where(equality, -np.inf, 0), np.zeros(len(bound))])
         starts, cells = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
         self.arrays = starts, cells, matrix.data, self.table

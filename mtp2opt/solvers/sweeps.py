@@ -185,11 +185,10 @@ def accelerated_sweeps(
 @summing_kernel
 def _extrapolate(now: Floats, before: Floats, push: Floats, inverse: Floats, age: int) -> int:
     """Apply momentum, or restart it if the last sweep pulled against the motion."""
-    size, alignment = len(inverse), 0.0
-    duals, old_duals = now[size:], before[size:]
-    for k in range(size):
-        velocity = duals[k] - old_duals[k]
-        alignment += (velocity - push[size + k]) * velocity * inverse[k]
+    alignment = 0.0
+    for cell in range(len(inverse)):
+        velocity = now[cell] - before[cell]
+        alignment += (velocity - push[cell]) * velocity / inverse[cell]
     age = 0 if age < 0 or alignment < 0 else age + 1
     momentum = age / (age + 3)
     for k in range(len(now)):
