@@ -1,5 +1,6 @@
 """The command line: one module a command. Commands import the numerics only when they run."""
 
+import io
 import sys
 from typing import Any, NoReturn
 
@@ -12,6 +13,8 @@ class _Program(click.Group):
     """A group of commands whose every expected failure is one line and an exit status."""
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in a narrow locale
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             status = super().main(*args, **{**kwargs, "standalone_mode": False})
         except click.exceptions.NoArgsIsHelpError as error:

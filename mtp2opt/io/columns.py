@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 
 from mtp2opt.errors import InputError
 from mtp2opt.io.cells import are_labels, is_missing, is_number, is_text, is_total, listing
-from mtp2opt.io.layout import data_block, find_column, has_marked_header, take_header
+from mtp2opt.io.layout import Column, data_block, find_column, has_marked_header, take_header
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
-
-Column = str | int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +107,8 @@ def _has_header(sheet: Sheet, columns: tuple[Column, ...]) -> bool:
 
 def _without_total(body: Sheet) -> Sheet:
     for at, label in enumerate(body.sample[-1]):
-        if is_total(label) and body.peek(at).count(label) == 1:
-            if label.lower() == "all":  # as likely a category as a total
-                continue
+        # "All" is as likely to be a category.
+        if is_total(label) and label.lower() != "all" and body.peek(at).count(label) == 1:
             return body[:-1].noting(f"last row {label!r} left out (see --no-totals)")
     return body
 

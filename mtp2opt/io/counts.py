@@ -2,17 +2,24 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import COUNT_NAME, is_number, is_text, is_total, listing
-from mtp2opt.io.layout import data_block, find_column, has_marked_header, is_serial, take_header
+from mtp2opt.io.cells import COUNT_NAME, is_number, is_text, is_total, listing, unescape
+from mtp2opt.io.layout import (
+    Column,
+    data_block,
+    find_column,
+    has_marked_header,
+    is_serial,
+    take_header,
+)
 from mtp2opt.io.long import encode
-from mtp2opt.io.sheet import Sheet, split
+from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
 
 _SYMBOL_NAME = re.compile(
@@ -36,8 +43,8 @@ def read_counts(
     source: Source,
     *,
     raw: bool | None = None,
-    symbol: str | int | None = None,
-    count: str | int | None = None,
+    symbol: Column = None,
+    count: Column = None,
     header: bool | None = None,
     totals: bool | None = None,
     **file_format: Unpack[Format],
@@ -76,7 +83,7 @@ def read_counts(
         raise InputError("raw observations have no column of counts: drop --raw or --count")
     sheet = open_sheet(source, **file_format)
     if symbol is None and count is None and _is_one_column(sheet, raw):
-        symbols, counts, notes = _read_lines(sheet, raw, header)
+        symbols, counts, notes = _read_lines(_below_comments(sheet), raw, header)
     else:
         symbols, counts, notes = _read_fields(data_block(sheet), raw, symbol, count, header, totals)
     size = f"{sheet.name}: {len(symbols):,} symbols, {counts.sum():,.0f} observations"
@@ -85,72 +92,98 @@ def read_counts(
 
 def _is_one_column(sheet: Sheet, raw: bool | None) -> bool:
     """Tell whether a line is one cell, whatever commas or spaces it holds."""
-    if sheet.width == 1 and not (raw is False and len(sheet.sample[0]) > 1):
+    rows = [row for row in sheet.sample if any(row)]
+    if isinstance(sheet.records, np.ndarray):
+        return sheet.width == 1
+    if sheet.delimiter == " ":
+        numbered = [row for row in rows if len(row) > 1 and any(map(is_number, row))]
+        is_table = raw is False or (not raw and 2 * len(numbered) >= len(rows))
+        return not (is_table or has_marked_header(sheet))
+    if raw and not has_marked_header(sheet) and not any(row[-1] == "" for row in rows):
         return True
-    if has_marked_header(sheet) and sheet.delimiter != " ":
-        return False
-    if raw is not None:
-        return raw
-    rows = sheet.sample
-    return sheet.delimiter == " " and 2 * sum(any(map(is_number, r)) for r in rows) <= len(rows)
+    return 2 * sum(len(row) > 1 for row in rows) < len(rows) and (
+        raw is not False or sheet.width == 1
+    )
+
+
+def _below_comments(sheet: Sheet) -> Sheet:
+    start = next((k for k, line in enumerate(sheet.records) if not str(line).startswith("# ")), 0)
+    return sheet[start:].noting(f"{start} comment line(s) skipped") if start else sheet
 
 
 def _read_lines(
     sheet: Sheet, raw: bool | None, header: bool | None
 ) -> tuple[list[str], Floats, list[str]]:
     is_array = isinstance(sheet.records, np.ndarray)
-    if is_array and sheet.width > 1:
-        raise InputError(f"{sheet.name} has {sheet.width} columns; choose one with --symbol")
     lines = list(map(str, sheet.records[:, 0].tolist())) if is_array else sheet.records
-    first, *rest = [_symbol(lines[row]) for row in sheet.sampled]
-    tally = Counter(lines)
+    tally, first = Counter(lines), _symbol(lines[0])
     numeric = all(is_number(cell) for cell in map(_symbol, tally) if cell != first)
     if header is None:
-        named = _SYMBOL_NAME.fullmatch(first) or lines[0] == '"x"' or COUNT_NAME.fullmatch(first)
-        header = bool(rest) and is_text(first) and tally[lines[0]] == 1 and numeric
-        if named and not header and tally[lines[0]] == 1:
-            raise sheet.error(0, f"{first!r} may be a name or data: pass --header or --no-header")
-    body = sheet[1:] if header else sheet
-    cells = rest if header else [first, *rest]
-    if raw is None and header and COUNT_NAME.fullmatch(first):
-        raw = False
-    if raw is None and numeric and all(map(is_number, cells)):
-        named_symbols = header and _SYMBOL_NAME.fullmatch(first)
-        if not named_symbols and not any(re.match(r"0\d|-", cell) for cell in cells):
-            raise InputError(
-                f"{sheet.name} is one column of numbers: pass --raw if each is an observation, "
-                "or --counts if each is the count of a symbol"
-            )
+        header = tally[lines[0]] == 1 < len(lines) and _is_heading(sheet, first, numeric)
+    body = sheet[int(header) :]
+    if raw is None and numeric and (header or is_number(first)):
+        if header and COUNT_NAME.fullmatch(first):
+            raw = False
+        elif not _SYMBOL_NAME.fullmatch(first) and not any(re.match(r'"|0\d|-', c) for c in tally):
+            raise _numbers_of_unknown_kind(sheet)
     if raw is False:
-        counts = _whole(body, body.load(1, [0])[0], 0)
-        return (
-            [str(k + 1) for k in range(len(body))],
-            counts,
-            ["symbols numbered from 1", *body.notes],
-        )
-    if header:
-        tally -= Counter(lines[:1])
-    symbols, counts = _add_up(list(map(_symbol, tally)), np.fromiter(tally.values(), np.float64))
-    start = (
-        f"header {listing([first])}" if header else f"no header, the first being {listing([first])}"
+        return _read_bare_counts(body)
+    tally[lines[0]] -= header
+    if not tally[lines[0]]:
+        del tally[lines[0]]
+    symbols, counts = list(map(_symbol, tally)), np.fromiter(tally.values(), np.float64)
+    if symbols != list(tally):
+        symbols, counts = _add_up(symbols, counts)
+    if "" in symbols:
+        raise sheet.error(list(map(_symbol, lines)).index(""), "the symbol is blank (see --skip)")
+    start = f"below the header {listing([first])}" if header else f"from {listing([first])} on"
+    return symbols, counts, [f"one observation a line, {start}", *body.notes]
+
+
+def _is_heading(sheet: Sheet, first: str, above_numbers: bool) -> bool:
+    """Tell whether a first line that never recurs is a heading, or ask if it may be one."""
+    if above_numbers:
+        return is_text(first)
+    if _SYMBOL_NAME.fullmatch(first) or (first == "x" and sheet.is_quoted(0, 0)):
+        raise sheet.error(0, f"{first!r} may be a heading or data: pass --header or --no-header")
+    gaps = np.flatnonzero(np.diff(sheet.lines[:20]) > 1)
+    if len(gaps) == 1 and gaps[0] < 3 and " " in first:
+        skip = sheet.lines[gaps[0] + 1] - 1
+        problem = f"may be a title or data: pass --skip {skip} or --no-header"
+        raise sheet.error(0, f"{listing([first])} {problem}")
+    return False
+
+
+def _numbers_of_unknown_kind(sheet: Sheet) -> InputError:
+    return InputError(
+        f"{sheet.name} is one column of numbers: pass --raw if each is an observation, "
+        "or --counts if each is the count of a symbol"
     )
-    return symbols, counts, ["one observation a line", start, *body.notes]
+
+
+def _read_bare_counts(body: Sheet) -> tuple[list[str], Floats, list[str]]:
+    counts = _whole(body, body.load(1, [0])[0], 0)
+    return [str(k + 1) for k in range(len(body))], counts, ["symbols numbered from 1", *body.notes]
 
 
 def _symbol(line: str) -> str:
     line = line.strip()
-    return split(line, "\0")[0] if len(line) > 1 and line[0] == line[-1] == '"' else line
+    is_quoted = len(line) > 1 and line[0] == line[-1] == '"'
+    return unescape(line[1:-1].replace('""', '"').strip()) if is_quoted else line
 
 
 def _read_fields(
     sheet: Sheet,
     raw: bool | None,
-    symbol: str | int | None,
-    count: str | int | None,
+    symbol: Column,
+    count: Column,
     header: bool | None,
     totals: bool | None,
 ) -> tuple[list[str], Floats, list[str]]:
     first = sheet.sample[0]
+    if sheet.width == 1 and sheet.empty_columns and symbol is None and count is None:
+        cells = sheet.load(1, [], [0])[1][0]
+        return _read_lines(replace(sheet, records=cells, empty_columns=frozenset()), raw, header)
     if header is None:
         header = has_marked_header(sheet) or (is_text(first[-1]) and not any(map(is_number, first)))
     names, body = (
@@ -189,41 +222,38 @@ def _read_fields(
 
 
 def _choose(
-    body: Sheet,
-    names: list[str],
-    raw: bool | None,
-    symbol: str | int | None,
-    count: str | int | None,
+    body: Sheet, names: list[str], raw: bool | None, symbol: Column, count: Column
 ) -> tuple[int, int | None]:
     """Return the column of symbols, and that of counts unless the file is raw."""
-    symbol_at, count_at = (
-        None if c is None else find_column(body, names, c) for c in (symbol, count)
-    )
+    symbol_at, count_at = (c if c is None else find_column(body, names, c) for c in (symbol, count))
     spare = [at for at in range(len(names)) if at not in (symbol_at, count_at)]
-    counted = [at for at in spare if COUNT_NAME.fullmatch(names[at])]
-    if (
-        spare[:1] == [0]
-        and not names[0]
-        and (len(names) > 2 or (is_serial(body.peek(0)) and not counted and raw is not False))
-    ):
-        spare.pop(0)  # the row numbers of pandas or R
-        if len(names) == 2 and raw is None and symbol is None and count is None:
-            if all(map(is_number, body.peek(1))):
-                raise InputError(
-                    f"{body.name} is one numbered column of numbers: pass --raw or --counts"
-                )
-            raw = True
+    numeric = [at for at in spare if 2 * sum(map(is_number, body.peek(at))) >= len(body.sample)]
     if count_at is None and not raw:
-        numeric = [at for at in spare if 2 * sum(map(is_number, body.peek(at))) >= len(body.sample)]
-        if len(counted) == 1:
-            count_at = counted[0]
-        elif numeric and len(spare) == 1 + (symbol_at is None):
-            count_at = numeric[-1]
-        elif symbol_at is None or raw is False or numeric:
+        counted = [at for at in spare if COUNT_NAME.fullmatch(names[at])]
+        count_at = counted[0] if len(counted) == 1 else None
+
+    # pandas and R write row numbers in a first column with no name.
+    if spare[:1] == [0] and not names[0] and len(names) > 2:
+        spare.remove(0)
+    elif (
+        spare == [0, 1]
+        and not names[0]
+        and count_at is None
+        and raw is not False
+        and (raw or is_serial(body.peek(0)))
+    ):
+        if raw is None and 1 in numeric:
+            raise _numbers_of_unknown_kind(body)
+        return 1, None
+
+    numeric = [at for at in numeric if at in spare]
+    if count_at is None and not raw and (numeric or symbol_at is None or raw is False):
+        if not numeric or len(spare) != 1 + (symbol_at is None):
             raise InputError(
                 f"{body.name}: cannot tell the counts among {listing(names)}; pass --count, "
                 "or --raw if each line is one observation"
             )
+        count_at = numeric[-1]
     if symbol_at is None:
         spare = [at for at in spare if at != count_at]
         spare = [at for at in spare if _SYMBOL_NAME.fullmatch(names[at])] or spare

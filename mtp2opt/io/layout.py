@@ -3,35 +3,32 @@
 import csv
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from mtp2opt.errors import InputError
 from mtp2opt.io.cells import are_labels, is_number, is_text, listing, unescape
 from mtp2opt.io.sheet import Sheet
 
+Column = str | int | None
+_MAX_TITLE_LINES = 15
 _FOOTNOTE = re.compile(r'[\s,;"]*([#*]|(sources?|notes?)\b.*:)', re.I)
 
 
 def data_block(sheet: Sheet) -> Sheet:
-    """Leave out the title, footnotes and empty columns."""
+    """Leave out the title, footnotes, and empty rows and columns."""
     if not isinstance(sheet.records, list):
         return sheet
     sheet = _join_quoted_lines(sheet)
-    start, stop = 0, len(sheet)
-    while start < stop - 1 and _is_title(sheet, start):
-        start += 1
-    while stop > start + 1 and _is_footnote(sheet, stop - 1):
-        stop -= 1
-    block = sheet[start:stop] if stop - start < len(sheet) else sheet
-    for kind, rows in (("title", range(start)), ("footnote", range(stop, len(sheet)))):
-        if rows:
-            texts = [sheet.records[row].strip(sheet.delimiter + ' "') for row in rows]
-            block = block.noting(f"{kind} {listing(texts, 2)} skipped")
-    if block.records[0].startswith("# "):  # the header as numpy.savetxt writes it
-        block = replace(block, records=[block.records[0][2:], *block.records[1:]])
-    if _empty_columns(block.sample):
-        empty = _empty_columns([block.cells(row) for row in range(len(block))])
-        block = replace(block, empty_columns=empty)
-    return block
+    if not all(map(any, sheet.sample)) or sheet.delimiter * (sheet.width - 1) in sheet.records:
+        sheet = sheet.without_blanks(sheet.delimiter + ' \t"')
+    if any(sum(map(bool, row)) > 1 for row in sheet.sample):
+        sheet = _without_prose(sheet)
+    if _empty_columns(sheet.sample):
+        empty = _empty_columns([sheet.cells(row) for row in range(len(sheet))])
+        if empty:
+            sheet = replace(sheet, empty_columns=empty)
+            sheet = sheet.noting(f"{len(empty)} empty column(s) skipped")
+    return sheet
 
 
 def has_marked_header(sheet: Sheet) -> bool:
@@ -96,47 +93,55 @@ def _join_quoted_lines(sheet: Sheet) -> Sheet:
         ends.extend(reader.line_num for _ in reader)
     except csv.Error:
         raise sheet.error(ends[-1], "a quotation mark is not closed") from None
-    spans = list(zip(ends, ends[1:], strict=False))
+    spans = list(pairwise(ends))
     records = ["\n".join(sheet.records[start:stop]) for start, stop in spans]
     return replace(sheet, records=records, lines=[sheet.lines[start] for start, _ in spans])
 
 
+def _without_prose(sheet: Sheet) -> Sheet:
+    start, stop = 0, len(sheet)
+    while start < min(stop - 1, _MAX_TITLE_LINES) and _is_title(sheet, start):
+        start += 1
+    while stop > start + 1 and _is_footnote(sheet, stop - 1):
+        stop -= 1
+    block = sheet[start:stop]
+    for kind, rows in (("title", range(start)), ("footnote", range(stop, len(sheet)))):
+        if rows:
+            texts = [sheet.records[row].strip(sheet.delimiter + ' "') for row in rows]
+            block = block.noting(f"{kind} {listing(texts, 2)} skipped")
+    if block.records[0].startswith("# "):  # the header as numpy.savetxt writes it
+        block = replace(block, records=[block.records[0][2:], *block.records[1:]])
+    return block
+
+
 def _is_title(sheet: Sheet, row: int) -> bool:
-    cells, below = sheet.cells(row), sheet.cells(row + 1)
+    record, cells, below = sheet.records[row], sheet.cells(row), sheet.cells(row + 1)
     filled = [cell for cell in cells if cell]
+    above_header = not any(map(is_number, below)) or (not below[0] and bool(sheet.sample[-1][0]))
+    if record.startswith("# "):
+        return above_header or len(cells) - (sheet.delimiter == " ") != sheet.width
     if not any(map(is_text, filled)):
         return False
-    like_data = len(filled) > 1 and not any(map(is_text, filled[1:]))
-    above_header = not like_data or are_labels(below[1:])
-    if sheet.records[row].startswith("# "):
-        words = len(cells) - (sheet.delimiter == " ")
-        return words != sheet.width or not any(map(is_number, below))
-    if sheet.width == 1:
-        return not is_number(below[0]) and any(map(is_number, sheet.peek(0)))
-    if len(filled) == 1:
-        return bool(cells[0]) or not any(map(is_number, below[-1:])) or sheet.width > 2
-    is_prose = (
-        sheet.delimiter == "," and ", " in sheet.records[row] and '"' not in sheet.records[row]
+    span = sheet.width - len(
+        _empty_columns([sheet.sample[-1][: sheet.width], below[: sheet.width]])
     )
-    if filled[0].endswith(":") or (is_prose and ", " not in sheet.records[-1]):
-        if not any(map(is_number, below)) or len(cells) != sheet.width:
-            return above_header
-    if len(cells) in (sheet.width, sheet.width - 1):
-        is_sparse = len(filled) < sum(map(bool, below))
-        return is_sparse and not any(map(is_number, below))
-    return above_header and not (
-        len(cells) > sheet.width and any(map(is_number, below)) and len(filled) <= sheet.width
-    )
+    if len(filled) == 1:  # a title, unless it heads the one column beside row labels
+        return above_header or bool(cells[0]) or span > 2
+    if span - 1 <= len(filled) <= sheet.width:  # as wide as a header
+        has_commas_of_prose = ", " in record and ", " not in sheet.records[-1] and '"' not in record
+        is_prose = filled[0].endswith(":") or (sheet.delimiter == "," and has_commas_of_prose)
+        is_narrower = len(filled) < sum(map(bool, below))
+        return above_header and (is_prose or is_narrower)
+    is_ragged_data = not any(map(is_text, filled[1:]))
+    return above_header or not is_ragged_data
 
 
 def _is_footnote(sheet: Sheet, row: int) -> bool:
     cells = sheet.cells(row)
-    filled = [cell for cell in cells if cell]
-    if len(filled) == 1 < sheet.width and cells[0] and is_text(cells[0]):
-        if ": " in cells[0] or len(cells[0].split()) > 2:
-            return True
-    is_row = len(cells) == sheet.width and is_number(cells[-1])
-    return not is_row and bool(_FOOTNOTE.match(sheet.records[row]))
+    if len(cells) == sheet.width and (all(cells) or any(map(is_number, cells))):
+        return False
+    is_sentence = not any(cells[1:]) and (": " in cells[0] or len(cells[0].split()) > 3)
+    return is_sentence or bool(_FOOTNOTE.match(sheet.records[row]))
 
 
 def _empty_columns(rows: list[list[str]]) -> frozenset[int]:

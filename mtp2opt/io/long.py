@@ -9,7 +9,7 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, Ints
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import is_missing, is_number, is_total, listing, value_of
+from mtp2opt.io.cells import are_labels, is_missing, is_number, is_total, listing, value_of
 from mtp2opt.io.sheet import Sheet
 
 MAX_CELLS = 100_000_000
@@ -25,19 +25,14 @@ def pivot(
     labels, places, notes = [], [], []
     for axis, noun in enumerate(("row", "column")):
         (names, codes), order = found[axis], orders[axis]
+        option = f"--{noun}-order"
         categories = [name for name in names if not is_total(name)]
-        missing = np.array([is_missing(name) for name in names])
-        keys: list[object] = list(names)
+        unplaced, problem = _unplaced(categories, order, option)
+        body.refuse(np.isin(names, unplaced)[codes], [columns[axis]], problem)
+
+        keys: Sequence[str | float] = names
         if order is not None:
-            ordered = [str(label) for label in order]
-            if len(set(ordered)) < len(ordered):
-                raise InputError(f"--{noun}-order names a category twice")
-            unknown = np.array([name not in ordered and not is_total(name) for name in names])
-            body.refuse(unknown[codes], [columns[axis]], f"is not in --{noun}-order")
-            ordered += [name for name in names if name not in ordered]
-        elif missing.any():
-            problem = f"is a missing category; to keep it, place it with --{noun}-order"
-            body.refuse(missing[codes], [columns[axis]], problem)
+            ordered = list(dict.fromkeys([*map(str, order), *names]))
         elif all(map(is_number, categories)):
             keys = [np.inf if is_total(name) else value_of(name, body.decimal) for name in names]
             ordered = [name for _, name in sorted(dict(zip(keys, names, strict=True)).items())]
@@ -48,10 +43,10 @@ def pivot(
                 why = "come in alphabetical order" if ordered else "come in no single order"
                 raise InputError(
                     f"{body.name}: the {noun} categories {listing(names)} {why}; "
-                    f"list them from lowest to highest with --{noun}-order"
+                    f"list them from lowest to highest with {option}"
                 )
             notes.append(f"{noun}s in order of appearance")
-        key_of = dict(zip(names, keys, strict=True))
+        key_of = dict(zip(names, keys, strict=True))  # so that "1" and "1.0" share a place
         place = {key_of.get(name, name): at for at, name in enumerate(ordered)}
         places.append(np.array([place[key] for key in keys])[codes])
         labels.append(ordered)
@@ -70,6 +65,19 @@ def encode(cells: list[str]) -> tuple[list[str], Ints]:
     """Return the distinct cells in order of appearance, and the index of each cell among them."""
     code = {name: at for at, name in enumerate(dict.fromkeys(cells))}
     return list(code), np.fromiter(map(code.__getitem__, cells), np.int64, len(cells))
+
+
+def _unplaced(categories: list[str], order: Order, option: str) -> tuple[list[str], str]:
+    """Return the categories that have no place on an axis, and the reason."""
+    if order is not None:
+        known = set(map(str, order))
+        if len(known) < len(order):
+            raise InputError(f"{option} names a category twice")
+        return [name for name in categories if name not in known], f"is not in {option}"
+    if missing := list(filter(is_missing, categories)):
+        return missing, f"is a missing category; to keep it, place it with {option}"
+    stray = [] if are_labels(categories) else [name for name in categories if not is_number(name)]
+    return stray, f"is text among numeric categories; to keep it, place it with {option}"
 
 
 def _order_of_appearance(names: list[str], codes: Ints, groups: Ints) -> list[str]:

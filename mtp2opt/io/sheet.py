@@ -13,8 +13,9 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import SPELLING, TO_PLAIN, is_number, listing, unescape
+from mtp2opt.io.cells import SPELLING, TO_PLAIN, is_missing, is_number, listing, unescape
 
+_NAN = "is not a number (NaN)"
 _WORD = re.compile(r'"((?:[^"\\]|\\.)*)"|(\S+)')
 
 
@@ -50,11 +51,21 @@ class Sheet:
     def __getitem__(self, rows: slice) -> Self:
         if not self.lines[rows]:
             raise InputError(f"{self.name} has no data")
+        if rows.indices(len(self)) == (0, len(self), 1):
+            return self
         return replace(self, records=self.records[rows], lines=self.lines[rows])
 
     def noting(self, note: str) -> Self:
         """Return this sheet with one more remark for the description."""
         return replace(self, notes=(*self.notes, note))
+
+    def without_blanks(self, blank: str | None = None) -> Self:
+        """Leave out the records that hold only white space, or only the characters of `blank`."""
+        kept = [row for row, record in enumerate(self.records) if record.strip(blank)]
+        records, lines = [self.records[row] for row in kept], [self.lines[row] for row in kept]
+        kind = "empty row(s)" if blank else "blank line(s)"
+        note = f"{len(self) - len(kept)} {kind} skipped"
+        return replace(self, records=records, lines=lines)[:].noting(note)
 
     def cells(self, row: int) -> list[str]:
         """Split one row."""
@@ -92,11 +103,13 @@ class Sheet:
     def is_quoted(self, row: int, end: int) -> bool:
         """Tell whether the first (0) or last (-1) cell of a row is quoted to mark it as text."""
         record = self.records[row]
-        return (
-            isinstance(record, str)
-            and record.strip(self.delimiter + " ")[end] == '"'
-            and "," not in self.cells(row)[end]
-        )
+        if not isinstance(record, str) or record.strip(self.delimiter + " ")[end:][:1] != '"':
+            return False
+        # Between commas, a number with a comma of its own needs the quotes anyway.
+        cell = self.cells(row)[end]
+        has_points = any("." in self.records[at] for at in self.sampled)
+        needs_quotes = self.delimiter == "," and "," in cell and is_number(cell)
+        return not needs_quotes or (has_points and not SPELLING["."].fullmatch(cell))
 
     def error(self, row: int, problem: str, column: int | None = None) -> InputError:
         """Make an error that names a line, and perhaps a column, as an editor counts them."""
@@ -124,7 +137,7 @@ class Sheet:
             rows = [self._full_row(row, width) for row in range(len(self))]
             values = self._numbers([row[at] for row in rows for at in numeric], numeric)
             texts = [[row[at] for row in rows] for at in text]
-        self.refuse(np.isnan(values), numeric, "is NaN")
+        self.refuse(np.isnan(values), numeric, _NAN)
         self.refuse(np.isinf(values), numeric, "is infinite")
         if not signed:
             self.refuse(values < 0, numeric, "is negative")
@@ -137,47 +150,41 @@ class Sheet:
         if isinstance(self.records, np.ndarray):
             texts = [list(map(str, self.records[:, at].tolist())) for at in text]
             return np.ascontiguousarray(self.records[:, numeric], dtype=np.float64), texts
-        if self.empty_columns or (
-            self.delimiter != " " and f'{self.delimiter} "' in self.records[0]
-        ):
+        mark = self._evident_mark(numeric)
+        if mark is None or self.empty_columns:
             raise ValueError
-        kinds = ["U1"] * width
-        for columns, kind in (
-            (numeric, "f8" if self._has_decimal_points(numeric) else "O"),
-            (text, "O"),
-        ):
-            for at in columns:
-                kinds[at] = kind
+        records = self.records if mark == "." else _swap_marks(self.records)
+        kinds = dict.fromkeys(numeric, "f8") | dict.fromkeys(text, "O")
         parsed = np.loadtxt(
-            self.records,
-            dtype=[(str(at), kind) for at, kind in enumerate(kinds)],
+            records,
+            dtype=[(str(at), kinds.get(at, "U1")) for at in range(width)],
             delimiter=None if self.delimiter == " " else self.delimiter,
             comments=None,
             quotechar='"',
             ndmin=1,
         )
-        if len(parsed) != len(self):
-            raise ValueError
-        values = np.array([parsed[str(at)] for at in numeric]).T.reshape(len(self), len(numeric))
-        if values.dtype == object:
-            values = self._numbers(list(map(str.strip, values.ravel().tolist())), numeric)
         texts = [list(map(str.strip, parsed[str(at)].tolist())) for at in text]
-        return np.ascontiguousarray(values), texts
+        if len(parsed) != len(self) or any('"' in "".join(cells) for cells in texts):
+            raise ValueError  # NumPy knows fewer ways to quote than `split`
+        values = np.array([parsed[str(at)] for at in numeric]).T.reshape(len(self), len(numeric))
+        return np.ascontiguousarray(values), texts if mark == "." else list(map(_swap_marks, texts))
 
-    def _has_decimal_points(self, numeric: Sequence[int]) -> bool:
-        """Tell whether a cell that Python reads as a number surely means that number."""
-        if self.decimal or self.delimiter == ",":
-            return self.decimal != ","
-        cells = [row[at] for row in self.sample for at in numeric[:20] if at < len(row)]
-        if any("," in cell for cell in cells):
-            return False
-        settled = any("." in cell and not SPELLING[","].fullmatch(cell) for cell in cells)
-        return settled or not re.search(r"\.\d{3}", "\n".join(self.records))
+    def _evident_mark(self, numeric: Sequence[int]) -> str | None:
+        """Return the decimal mark, unless it takes every cell to settle it."""
+        if self.delimiter == ",":
+            return None if self.decimal == "," else "."
+        if self.decimal:
+            return self.decimal
+        for cell in (row[at] for row in self.sample for at in numeric[:20] if at < len(row)):
+            marks = [mark for mark in ".," if SPELLING[mark].fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+        return None if re.search(r"\.\d{3}", "\n".join(self.records)) else "."
 
     def _full_row(self, row: int, width: int) -> list[str]:
         cells = self.cells(row)
         if len(cells) < width or any(cells[width:]):
-            hint = "; if it is a title, pass --skip" if row == 0 else ""
+            hint = "; pass --header for labels, or --skip for a title" if row == 0 else ""
             raise self.error(row, f"ragged row: expected {width} cells, found {len(cells)}{hint}")
         return cells
 
@@ -189,6 +196,8 @@ class Sheet:
             shown = listing([cell]) if cell else "the cell"
             return self.error(row, f"{shown} {problem}", columns[at])
 
+        if not columns:
+            return np.empty((len(self), 0))
         # Digits other than 0 play the same part, so a million cells have only a few shapes.
         joined = "\0".join(cells)
         shapes = joined.translate(str.maketrans("23456789", "1" * 8)).split("\0")
@@ -208,8 +217,12 @@ class Sheet:
             if "," in joined or ("." in joined and doubtful):
                 cell = next(cell for cell in cells if "," in cell or "." in cell)
                 raise error(cell, _thousands_or_decimals(cell))
-        plain = joined.translate(TO_PLAIN[mark]).split("\0") if cells else []
+        plain = joined.translate(TO_PLAIN[mark]).split("\0")
         return np.array(plain, dtype=np.float64).reshape(len(self), len(columns))
+
+
+def _swap_marks(texts: list[str]) -> list[str]:
+    return "\0".join(texts).translate(str.maketrans(".,", ",.")).split("\0")
 
 
 def _why_not_a_number(cell: str, mark: str) -> str:
@@ -219,8 +232,8 @@ def _why_not_a_number(cell: str, mark: str) -> str:
         return f"does not have the decimal mark {mark!r} of the other numbers; see --decimal"
     with suppress(ValueError):
         if not np.isfinite(value := float(cell)):
-            return "is NaN" if np.isnan(value) else "is infinite"
-    return "is text, not a number"
+            return _NAN if np.isnan(value) else "is infinite"
+    return "is missing, not a number" if is_missing(cell) else "is text, not a number"
 
 
 def _thousands_or_decimals(cell: str) -> str:

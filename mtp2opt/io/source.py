@@ -13,11 +13,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import is_number, listing
+from mtp2opt.io.cells import escape, is_number, listing
 from mtp2opt.io.sheet import Sheet, split
 
 Source = str | os.PathLike[str]
-_BLANK = " \t,;\u00a0"
 
 
 class Format(TypedDict, total=False):
@@ -66,8 +65,12 @@ def open_sheet(
         records, delimiter = _as_records(header + rows), ","
     else:
         records = _text(data, name, encoding).rstrip("\n").split("\n")
+        if re.fullmatch("sep=.", records[0]):  # Excel's way to declare the delimiter
+            skip = skip or 1
 
-    opened = _without_blanks(Sheet(name, records, range(1, len(records) + 1), notes=notes)[skip:])
+    opened = Sheet(name, records, range(1, len(records) + 1), notes=notes)[skip:]
+    if not all(map(str.strip, opened.records)):
+        opened = opened.without_blanks()
     delimiter = delimiter or _delimiter([opened.records[row][:400] for row in opened.sampled])
     return replace(opened, delimiter=delimiter, decimal=decimal)
 
@@ -104,14 +107,15 @@ def _workbook_rows(data: bytes, name: str, wanted: str | int | None) -> tuple[li
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            titles = [page.title for page in book.worksheets]
-            named = dict(enumerate(titles, 1)) | dict(zip(titles, titles, strict=True))
-            named = {str(key): title for key, title in named.items()}
-            for page in book.worksheets:
-                if page.title != named.get(str(wanted)) and (
-                    wanted is not None or page.sheet_state != "visible"
-                ):
-                    continue
+            pages = book.worksheets
+            titles = [page.title for page in pages]
+            if wanted is None:
+                pages = [page for page in pages if page.sheet_state == "visible"]
+            elif wanted in titles:
+                pages = [book[wanted]]
+            else:
+                pages = [page for at, page in enumerate(pages, 1) if str(at) == str(wanted)]
+            for page in pages:
                 page.reset_dimensions()  # some programs record a wrong size
                 rows = list(page.values)
                 if any(cell is not None for row in rows for cell in row):
@@ -127,26 +131,14 @@ def _as_records(rows: Sequence[Sequence[Any]]) -> list[str]:
     """Spell typed rows as CSV, with quotes around text, so that one reader serves all formats."""
 
     def spell(cell: Any) -> str:
+        if type(cell) in (int, float):
+            return repr(cell)
         if cell is None or (isinstance(cell, str) and not cell.strip()):
             return ""
-        return (
-            repr(cell) if type(cell) in (int, float) else '"' + str(cell).replace('"', '""') + '"'
-        )
+        return '"' + escape(str(cell)).replace('"', '""') + '"'
 
     width = max(map(len, rows))
     return [",".join(map(spell, row)) + "," * (width - len(row)) for row in rows]
-
-
-def _without_blanks(sheet: Sheet) -> Sheet:
-    # A blank record sorts before every record that starts with a digit or a letter.
-    if min(sheet.records) >= "<" or not re.search(
-        r'\n[\s,;"]*\n', "\n".join(["", *sheet.records, ""])
-    ):
-        return sheet
-    kept = [row for row, record in enumerate(sheet.records) if record.strip(_BLANK + '"')]
-    records, lines = [sheet.records[row] for row in kept], [sheet.lines[row] for row in kept]
-    note = f"{len(sheet) - len(kept)} blank line(s) skipped"
-    return replace(sheet, records=records, lines=lines)[:].noting(note)
 
 
 def _delimiter(records: Iterable[str]) -> str:

@@ -98,20 +98,22 @@ def read_table(
 
 
 def _is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
-    first = sheet.sample[0]
-    numbered = sheet.width == 4 and (len(first) == 3 or not first[0])
-    if len(sheet) < 3 or not (sheet.width == 3 or numbered):
+    if len(sheet) < 3 or not 3 <= sheet.width <= 4:
         return False
-    body = sheet[1:]
+    first, body = sheet.sample[0], sheet[1:]
+    has_row_names = len(first) < sheet.width or not first[0]
+    if sheet.width - has_row_names != 3:
+        return False
     rows, columns = body.peek(sheet.width - 3), body.peek(sheet.width - 2)
-    if are_labels(columns):
+    if are_labels(columns) and len(set(columns)) > 1:
         return True
-    repeats = len(set(rows)) < len(rows) or len(set(columns)) < len(columns)
-    if wide_hinted or not repeats or not is_text(first[-1]):
+    numbers = [value_of(cell) for row in body.sample for cell in row[-3:] if is_number(cell)]
+    if not are_labels(rows) and np.abs(numbers).sum() < 1 + 1e-6:  # probabilities, all three
         return False
-    if COUNT_NAME.fullmatch(first[-1]) or (
-        not numbered and are_labels(rows) and len(set(rows)) < len(rows)
-    ):
+    repeats = [len(set(cells)) < len(cells) for cells in (rows, columns)]
+    if wide_hinted or (has_row_names and are_labels(body.peek(0))) or not is_text(first[-1]):
+        return False
+    if (any(repeats) and COUNT_NAME.fullmatch(first[-1])) or (all(repeats) and are_labels(rows)):
         return True
     if _is_grid(rows, columns):
         raise InputError(
@@ -124,7 +126,12 @@ def _is_grid(rows: list[str], columns: list[str]) -> bool:
     """Tell whether two columns list distinct pairs of a few categories."""
     size = len(rows)
     few = len(set(rows)) * len(set(columns)) <= 1.5 * size
-    return size >= 4 and few and len(set(zip(rows, columns, strict=False))) == size
+    return (
+        min(len(set(rows)), len(set(columns))) > 1
+        and size >= 4
+        and few
+        and len(set(zip(rows, columns, strict=False))) == size
+    )
 
 
 def _read_long(
@@ -141,32 +148,16 @@ def _read_long(
     counted = [at for at in columns if COUNT_NAME.fullmatch(names[at])]
     if len(counted) == 1:
         columns.sort(key=lambda at: at in counted)
+    columns.sort(key=lambda at: names[at].lower() != "row")
     return pivot(body, columns, orders)
 
 
 def _read_wide(
     sheet: Sheet, header: bool | None, index: bool | None
 ) -> tuple[Floats, list[list[str]], list[str]]:
-    top, side = sheet.sample[0], sheet.peek(0)
-    corner, notes = top[0], []
-    text_above = _are_axis_labels(top[1:] if len(top) > 1 else top) or has_marked_header(sheet)
-    text_beside = len(top) > 1 and _has_row_labels(sheet[1:] if len(sheet) > 1 else sheet)
-    found_header, found_index = text_above, text_beside
-    if is_text(corner) and len(sheet) > 1 and len(top) > 1:
-        # The corner belongs to the labels on one side, or names the numeric labels of both.
-        if not text_above and not text_beside:
-            found_header = found_index = _is_sorted(top[1:]) and _is_sorted(side[1:])
-            if not found_header and header is None and index is None:
-                problem = f"{corner!r} is text, not a number; for labels pass --header and --index"
-                raise sheet.error(0, problem, 0)
-        elif not text_above and header is None:
-            notes += _doubt(sheet, "row", "header", top[1:], side, sheet.sample[1][1:])
-        elif not text_beside and index is None and len(top) == sheet[1:].width:
-            notes += _doubt(sheet, "column", "index", side[1:], top, sheet.peek(1)[1:])
-    elif header is None and not text_above and top == [str(at) for at in range(max(len(top), 3))]:
-        notes.append("the first row, 0, 1, 2, …, is read as counts (see --header)")
-
-    names, body = [], sheet
+    found_header, found_index, notes = _find_labels(sheet, header, index)
+    names: list[str] = []
+    body = sheet
     if found_header if header is None else header:
         names, body = take_header(sheet, trusted=bool(header or index))
         found_index = found_index or (len(names) > 1 and not names[0])
@@ -176,6 +167,46 @@ def _read_wide(
         raise InputError(f"{sheet.name} has labels but no counts; check --index and --delimiter")
     values, texts = body.load(width, range(start, width), range(start))
     return values, [texts[0] if start else [], names[start:]], notes
+
+
+def _find_labels(
+    sheet: Sheet, header: bool | None, index: bool | None
+) -> tuple[bool, bool, list[str]]:
+    """Tell whether the first row, and the first column, look like labels."""
+    top, side, corner = sheet.sample[0], sheet.peek(0), sheet.sample[0][0]
+    if len(top) == 1:
+        return len(sheet) > 1 and (is_text(corner) or has_marked_header(sheet)), False, []
+    if len(sheet) == 1:
+        return _are_axis_labels(top[1:]), _has_row_labels(sheet), []
+    quoted_above = sheet.is_quoted(0, -1) and has_marked_header(sheet)
+    above, beside = quoted_above or _are_axis_labels(top[1:]), _has_row_labels(sheet[1:])
+
+    if is_number(corner) or (above and beside):
+        return above, beside, [] if above or header is not None else _remarks_on_numbers(sheet)
+    if not above and not beside:
+        # Numeric labels on both sides, or a slip in the first count.
+        named = (not corner or is_text(corner)) and len(top) + len(side) > 4
+        labelled = named and all(len(c) == 1 or _is_sorted(c) for c in (top[1:], side[1:]))
+        if not labelled and header is None and index is None and (not corner or is_text(corner)):
+            what = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
+            raise sheet.error(0, f"{what}; for labels pass --header and --index", 0)
+        return labelled, labelled, []
+    if not corner:
+        return True, True, []
+    if beside and header is None:
+        return False, True, _doubt(sheet, "row", "header", top[1:], side)
+    if above and index is None and len(top) == sheet[1:].width:
+        return True, False, _doubt(sheet, "column", "index", side[1:], top)
+    return above, beside, []
+
+
+def _remarks_on_numbers(sheet: Sheet) -> list[str]:
+    """Point out where a file of bare numbers, which is all counts, looks like something else."""
+    if sheet.sample[0] == [str(at) for at in range(max(sheet.width, 3))]:
+        return ["the first row, 0, 1, 2, …, is read as counts (see --header)"]
+    if sheet.width == 3 and _is_grid(sheet.peek(0), sheet.peek(1)):
+        return ["all three columns are read as counts (see --long)"]
+    return []
 
 
 def _are_axis_labels(cells: list[str]) -> bool:
@@ -191,29 +222,27 @@ def _is_sorted(cells: list[str]) -> bool:
     if len(cells) < 2 or not all(map(is_number, cells)):
         return False
     steps = np.diff([value_of(cell) for cell in cells])
-    return bool((steps > 0).all() or (steps < 0).all())
+    return bool((steps > 0).all() or (len(steps) > 1 and (steps < 0).all()))
 
 
-def _doubt(
-    sheet: Sheet, noun: str, option: str, cells: list[str], across: list[str], counts: list[str]
-) -> list[str]:
+def _doubt(sheet: Sheet, noun: str, option: str, cells: list[str], across: list[str]) -> list[str]:
     """Question a first row or column of sorted numbers that starts with a name.
 
     It is counts if that name is one of a series with the labels `across`, such as V1, V2, V3.
     """
-    in_series = len({re.sub(r"\d+|^.$", "", label) for label in across if not is_total(label)}) == 1
-    if in_series or not _is_sorted(cells):
+    stems = {re.sub(r"\d+|^.$", "", label) for label in across if not is_total(label)}
+    if len(stems) == 1 or not _is_sorted(cells):
         return []
     values = np.array([value_of(cell) for cell in cells])
-    steps = np.abs(np.diff(values[:19]))
-    even = np.allclose(steps, steps[0] if len(steps) > 1 else 1) and values.max() >= 1
-    only_fractions = (values % 1).any() and all(map(str.isdigit, counts)) and values.max() >= 1
-    if even or only_fractions or re.search(r"[/\\]", across[0]):
+    steps = np.diff(values[:19])
+    # Falling counts are common along the edge of a totally positive table, but not even steps.
+    like_a_scale = (steps[0] > 0 or np.ptp(steps) == 0) if len(steps) > 1 else steps[0] == 1
+    if (like_a_scale and values.max() >= 1) or values.min() < 0:
         raise InputError(
             f"{sheet.name}: the first {noun}, {listing([across[0], *cells], 5)}, may be labels or "
             f"counts: pass --{option} or --no-{option}"
         )
-    return [f"the first {noun} is read as counts (see --{option})"] if len(cells) > 2 else []
+    return [f"the first {noun} is read as counts (see --{option})"]
 
 
 def _without_totals(
