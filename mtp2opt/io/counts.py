@@ -22,6 +22,7 @@ from mtp2opt.io.long import encode
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
 
+_CODE = re.compile(r'"|0\d|-')  # how a number starts that cannot be a count
 _SYMBOL_NAME = re.compile(
     r"(symbol|(sur)?name|word|token|label|value|observation)s?|category", re.I
 )
@@ -101,9 +102,8 @@ def _is_one_column(sheet: Sheet, raw: bool | None) -> bool:
         return not (is_table or has_marked_header(sheet))
     if raw and not has_marked_header(sheet) and not any(row[-1] == "" for row in rows):
         return True
-    return 2 * sum(len(row) > 1 for row in rows) < len(rows) and (
-        raw is not False or sheet.width == 1
-    )
+    mostly_whole = 2 * sum(len(row) > 1 for row in rows) < len(rows)
+    return sheet.width == 1 if raw is False else mostly_whole
 
 
 def _below_comments(sheet: Sheet) -> Sheet:
@@ -124,7 +124,7 @@ def _read_lines(
     if raw is None and numeric and (header or is_number(first)):
         if header and COUNT_NAME.fullmatch(first):
             raw = False
-        elif not _SYMBOL_NAME.fullmatch(first) and not any(re.match(r'"|0\d|-', c) for c in tally):
+        elif not _SYMBOL_NAME.fullmatch(first) and not any(map(_CODE.match, tally)):
             raise _numbers_of_unknown_kind(sheet)
     if raw is False:
         return _read_bare_counts(body)
@@ -198,27 +198,30 @@ def _read_fields(
         return *_add_up(symbols, np.ones(len(body))), notes
 
     counts, notes = _whole(body, values, count_at), list(body.notes)
-    # "total" and "all" are also ordinary words, but a total is no smaller than any count.
-    if (
-        totals is not False
-        and len(body) > 1
-        and is_total(symbols[-1])
-        and counts.argmax() == len(body) - 1
-    ):
-        if not totals and counts[-1] != counts[:-1].sum():
-            problem = "is not the sum of the others: pass --totals to leave it out, or --no-totals"
-            raise body.error(-1, f"{symbols[-1]!r} {problem}")
-        notes.append(f"row {symbols.pop()!r} left out")
-        counts = counts[:-1]
+    total_at = None if totals is False else _find_total(body, symbols, counts, bool(totals))
+    if total_at is not None:
+        notes.append(f"row {symbols.pop(total_at)!r} left out")
+        counts = np.delete(counts, total_at)
     if repeats := len(symbols) - len(set(symbols)):
         if raw is None and count is None:
-            seen: dict[str, int] = {}
-            row = next(row for row, name in enumerate(symbols) if seen.setdefault(name, row) != row)
+            row = int(np.argmax(encode(symbols)[1] != np.arange(len(symbols))))
             problem = "is repeated: pass --counts to add up its counts, or --raw to count lines"
-            raise body.error(row, f"{listing([symbols[row]])} {problem}")
+            raise body.error(row + (total_at == 0), f"{listing([symbols[row]])} {problem}")
         symbols, counts = _add_up(symbols, counts)
         notes.append(f"{repeats} repeated symbol(s) added up")
     return symbols, counts, [f"counts in {names[count_at]!r}", *notes]
+
+
+def _find_total(body: Sheet, symbols: list[str], counts: Floats, forced: bool) -> int | None:
+    """Find a total in the last or first row. "total" and "all" are also ordinary words."""
+    for row, others in ((-1, counts[:-1]), (0, counts[1:])):
+        if is_total(symbols[row]) and len(others):
+            if forced or (len(others) > 1 and counts[row] == others.sum()):
+                return row
+            if row == -1 and counts[row] > others.max():
+                problem = "may be a total or a symbol: pass --totals or --no-totals"
+                raise body.error(row, f"{symbols[row]!r} {problem}")
+    return None
 
 
 def _choose(
@@ -242,7 +245,7 @@ def _choose(
         and raw is not False
         and (raw or is_serial(body.peek(0)))
     ):
-        if raw is None and 1 in numeric:
+        if raw is None and 1 in numeric and not any(map(_CODE.match, body.peek(1))):
             raise _numbers_of_unknown_kind(body)
         return 1, None
 

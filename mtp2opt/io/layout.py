@@ -126,7 +126,9 @@ def _is_title(sheet: Sheet, row: int) -> bool:
         _empty_columns([sheet.sample[-1][: sheet.width], below[: sheet.width]])
     )
     if len(filled) == 1:  # a title, unless it heads the one column beside row labels
-        return above_header or bool(cells[0]) or span > 2
+        as_r_writes = len(cells) == 1 and sheet.is_quoted(row, 0) and sheet.is_quoted(row + 1, 0)
+        is_heading = (as_r_writes and is_number(below[0])) or not (cells[0] or above_header)
+        return span > 2 or not is_heading
     if span - 1 <= len(filled) <= sheet.width:  # as wide as a header
         has_commas_of_prose = ", " in record and ", " not in sheet.records[-1] and '"' not in record
         is_prose = filled[0].endswith(":") or (sheet.delimiter == "," and has_commas_of_prose)

@@ -108,7 +108,7 @@ def _is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
     if are_labels(columns) and len(set(columns)) > 1:
         return True
     numbers = [value_of(cell) for row in body.sample for cell in row[-3:] if is_number(cell)]
-    if not are_labels(rows) and np.abs(numbers).sum() < 1 + 1e-6:  # probabilities, all three
+    if not are_labels(rows) and sum(map(abs, numbers)) < 1 + 1e-6:  # probabilities, all three
         return False
     repeats = [len(set(cells)) < len(cells) for cells in (rows, columns)]
     if wide_hinted or (has_row_names and are_labels(body.peek(0))) or not is_text(first[-1]):
@@ -245,6 +245,7 @@ def _doubt(sheet: Sheet, noun: str, option: str, cells: list[str], across: list[
     return [f"the first {noun} is read as counts (see --{option})"]
 
 
+@np.errstate(over="ignore")
 def _without_totals(
     sheet: Sheet, values: Floats, labels: list[str], axis: int, forced: bool
 ) -> tuple[list[int], list[str]]:

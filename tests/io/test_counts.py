@@ -24,16 +24,17 @@ def tally(found):
         "  2 NULL\n  1 NA\n  1 nan\n  3 007\n",
         "rank,name,count\n1,NULL,2\n2,NA,1\n3,nan,1\n4,007,3\n",
         '"","w","k"\n"1","NULL",2\n"2","NA",1\n"3","nan",1\n"4","007",3\n',
+        "All,7\n" + PAIRS,
         RAW,
+        '"x"\n' + "".join(f'"{k}" "{line}"\n' for k, line in enumerate(RAW.split(), 1)),
         "# exported today\n" + RAW.replace("\n", " \r\n"),
         RAW.replace("\n", ",\n"),
         "".join(f'"{line}"\n' for line in RAW.split()),
-        ",0\n" + "".join(f"{k},{line}x\n" for k, line in enumerate(RAW.split())),
+        ",0\n" + "".join(f"{k},{line}\n" for k, line in enumerate(RAW.split())),
     ],
 )
 def test_symbols_stay_symbols(saved, text):
-    found = tally(read_counts(saved(text)))
-    assert {symbol.removesuffix("x"): count for symbol, count in found.items()} == TALLY
+    assert tally(read_counts(saved(text))) == TALLY
 
 
 def test_raw_lines_are_taken_whole(saved):
