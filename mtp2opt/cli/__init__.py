@@ -6,6 +6,10 @@ from typing import Any, NoReturn
 
 import click
 
+from mtp2opt.cli.bounds import bounds
+from mtp2opt.cli.fit import fit
+from mtp2opt.cli.points import density, samples
+from mtp2opt.cli.significance import significance
 from mtp2opt.errors import InputError, Mtp2Error
 
 
@@ -47,3 +51,10 @@ def main() -> None:
 
     Exit status: 0 for success, 1 for a failed check or no solution, 2 for bad input.
     """
+
+
+main.add_command(fit)
+main.add_command(samples)
+main.add_command(density)
+main.add_command(significance)
+main.add_command(bounds)

@@ -141,3 +141,39 @@ class Fit:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state, constraints=pickle.loads(state["constraints"]))
+
+
+class FromFit:
+    """Gives a result the main attributes of the table fit behind it."""
+
+    fit: Fit
+
+    @property
+    def pmf(self) -> Floats:
+        """The estimated probabilities, with x down the rows."""
+        return self.fit.pmf
+
+    @property
+    def log_pmf(self) -> Floats:
+        """The logarithm of `pmf`."""
+        return self.fit.log_pmf
+
+    @property
+    def log_likelihood(self) -> float:
+        """The sum over the points of weight times log `pmf`."""
+        return self.fit.log_likelihood
+
+    @property
+    def deviance(self) -> float:
+        """G² of the fit against the raw frequencies."""
+        return self.fit.deviance
+
+    @property
+    def certificate(self) -> Certificate:
+        """The proof of optimality."""
+        return self.fit.certificate
+
+    @property
+    def solver(self) -> str:
+        """The solver that found the answer."""
+        return self.fit.solver

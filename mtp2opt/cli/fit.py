@@ -1,0 +1,62 @@
+"""The ``fit`` command."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mtp2opt.cli.model_options import model_options, solver_options, source_argument
+from mtp2opt.cli.options import json_option, output_option, plot_option, print_json, table_options
+
+if TYPE_CHECKING:
+    from mtp2opt import Fit
+
+
+@click.command()
+@source_argument("table", "TABLE")
+@model_options
+@solver_options
+@output_option
+@plot_option
+@json_option
+@table_options
+def fit(
+    source: str,
+    model: dict[str, Any],
+    solving: dict[str, Any],
+    output: str | None,
+    plot: str | None,
+    as_json: bool,
+    reading: dict[str, Any],
+) -> None:
+    """Fit an ordered two-way table, and certify the answer.
+
+    TABLE is a text, .xlsx or .npy file of counts; - is standard input.
+    """
+    from mtp2opt import fit_table, io
+
+    with io.atomic_outputs(data=output, plot=plot, inputs=[source]) as (data_path, plot_path):
+        table = io.read_table(source, **reading)
+        result = fit_table(table.values, **model, **solving)
+        labels = {"row_labels": table.row_labels, "column_labels": table.column_labels}
+        if data_path:
+            io.write_table(data_path, result.pmf, **labels)
+        if plot_path:
+            m, n = result.pmf.shape
+            result.labels = table.row_labels or range(m), table.column_labels or range(n)
+            result.plot().savefig(plot_path, dpi=150)
+    if as_json:
+        print_json({"pmf": result.pmf, **summary(result), **labels, "read": table.description})
+    else:
+        click.echo(f"{table.description}\n\n{result}")
+
+
+def summary(result: "Fit") -> dict[str, Any]:
+    """Return what ``--json`` says about any fit."""
+    certificate = result.certificate
+    return {
+        "log_likelihood": result.log_likelihood,
+        "deviance": result.deviance,
+        "positive_minors": result.knots,
+        "solver": result.solver,
+        "certificate": {"ok": certificate.ok, "tol": certificate.tol, **certificate.residuals},
+    }

@@ -1,0 +1,195 @@
+"""Grids for a density: from a number, from edges, by the paper's rule, or by cross-validation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Ints, as_finite, refuse
+from mtp2opt.errors import InfeasibleError, InputError
+from mtp2opt.estimators.points import Points, check_grid, tabulate
+from mtp2opt.solvers.driver import check_positive
+
+_FOLDS = 10
+_MAX_AUTO_BINS = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateBins:
+    """The number of bins a side that attains the paper's rate, by its equation (3.9).
+
+    The constants describe the true density once its rectangle is mapped to the unit square.
+
+    Parameters
+    ----------
+    smoothness : float
+        Its Hölder exponent β; values above 1 count as 1.
+    holder_constant : float
+        Its Hölder constant R.
+    least_density : float
+        Its minimum.
+
+    Examples
+    --------
+    >>> RateBins(smoothness=1, holder_constant=2, least_density=0.5).count(1000)
+    8
+    """
+
+    smoothness: float
+    holder_constant: float
+    least_density: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            check_positive(name, 0 if value is None else value)
+
+    def count(self, size: float) -> int:
+        """Return the number of bins for a sample of this size."""
+        exponent, expected = 1 / (2 * min(self.smoothness, 1) + 1), self.least_density * size
+        smooth = (self.holder_constant**2 * size / self.least_density) ** exponent
+        filled = np.sqrt(expected / np.log(expected)) if expected > 1 else 1
+        return max(1, int(min(smooth, filled) + 1e-9))  # 1000 ** (1 / 3) rounds to below 10
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Bins that include their lower edges, and in the last row and column their upper ones."""
+
+    x_edges: Floats
+    y_edges: Floats
+
+    @classmethod
+    def of(cls, bins: Any, extent: Any, points: Points) -> Grid:
+        """Make the grid that `bins` and `range` describe, and check that it holds every point."""
+        if isinstance(bins, RateBins):
+            bins = bins.count(points.weights.sum())
+        if isinstance(bins, str):
+            raise InputError(f"bins must be 'auto', a number, edges or a pair, not {bins!r}")
+        sides = bins if hasattr(bins, "__len__") and len(bins) == 2 else (bins, bins)
+        x_side, y_side = map(_side, sides)
+        sizes = (side if isinstance(side, int) else len(side) - 1 for side in (x_side, y_side))
+        check_grid(next(sizes), next(sizes), "use fewer bins")
+        x_ends, y_ends = (None, None) if extent is None else _extent(extent)
+        return cls(
+            _edges(x_side, x_ends, points.x, points.index, "x"),
+            _edges(y_side, y_ends, points.y, points.index, "y"),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of bins along x and along y."""
+        return len(self.x_edges) - 1, len(self.y_edges) - 1
+
+    @property
+    def areas(self) -> Floats:
+        """The area of each cell."""
+        return np.outer(np.diff(self.x_edges), np.diff(self.y_edges))
+
+    def locate(self, x: Floats, y: Floats) -> tuple[Ints, Ints]:
+        """Return the cell of each point, or the nearest for a point outside."""
+        rows = np.searchsorted(self.x_edges[1:-1], x, side="right")
+        return rows, np.searchsorted(self.y_edges[1:-1], y, side="right")
+
+
+def cross_validate(
+    points: Points, extent: Any, estimate: Callable[[Floats], Floats], rng: Any
+) -> list[Grid]:
+    """Rank grids by the held-out integrated squared error of `estimate`, best first.
+
+    That loss, unlike the log-likelihood, stays finite when a point lands in a zero cell.
+    """
+    x, y, folds, weights = _split(points, np.random.default_rng(rng))
+    distinct = len(np.unique(x)), len(np.unique(y))
+    grids, losses = [], []
+    for side in _sides(min(_MAX_AUTO_BINS, max(distinct))):
+        grid = Grid.of([min(side, most) for most in distinct], extent, points)
+        (m, n), (rows, columns) = grid.shape, grid.locate(x, y)
+        held_out = tabulate(folds * m + rows, columns, weights, (_FOLDS * m, n)).reshape(-1, m, n)
+        grids.append(grid)
+        losses.append(_loss(held_out, estimate))
+        if len(losses) - np.argmin(losses) > 5:
+            break
+    return [grids[k] for k in np.argsort(_smooth(np.array(losses)), kind="stable")]
+
+
+def _sides(most: int) -> Iterator[int]:
+    side = 1
+    while side <= most:
+        yield side
+        side = max(side + 1, round(1.2 * side))
+
+
+def _split(points: Points, rng: np.random.Generator) -> tuple[Floats, Floats, Ints, Floats]:
+    """Deal the points into folds, in a way that depends on neither their order nor repeats."""
+    places, which = np.unique(points.x + 1j * points.y, return_inverse=True)
+    weights, even = np.bincount(which, points.weights), np.full(_FOLDS, 1 / _FOLDS)
+    repeats = np.all(weights == np.round(weights)) and weights.max() < 2**53
+    units = weights.astype(np.int64) if repeats else np.ones(len(weights), np.int64)
+    dealt = rng.multinomial(units, even)
+    at, folds = dealt.nonzero()
+    return places.real[at], places.imag[at], folds, dealt[at, folds] * (weights / units)[at]
+
+
+def _loss(held_out: Floats, estimate: Callable[[Floats], Floats]) -> float:
+    """Estimate the integrated squared error, less a constant, on the unit square."""
+    total = 0.0
+    for fold, test in enumerate(held_out):
+        train = np.delete(held_out, fold, axis=0).sum(axis=0)
+        if test.any() and train.any():
+            try:
+                pmf = estimate(train)
+            except InfeasibleError:
+                return np.inf
+            total += test.sum() * np.vdot(pmf, pmf) - 2 * np.vdot(pmf, test)
+    return float(total * held_out[0].size / held_out.sum())
+
+
+def _smooth(losses: Floats) -> Floats:
+    """Replace each loss by a local quadratic's value: neighbouring grids differ mostly by noise."""
+    smoothed, finite = losses.copy(), np.flatnonzero(np.isfinite(losses))
+    for k in finite[finite > 3] if len(finite) > 5 else ():
+        near = finite[abs(finite - k) <= 3]
+        if len(near) > 3:
+            smoothed[k] = np.polyfit(near - k, losses[near], 2)[-1]
+    return smoothed
+
+
+def _side(bins: Any) -> int | Floats:
+    if np.ndim(bins) == 0:
+        check_positive("bins", 0 if bins is None else bins, Integral)
+        return int(bins)
+    edges = as_finite(bins, "bins", ndim=1)
+    if len(edges) < 2 or not (np.diff(edges) > 0).all():
+        raise InputError("the edges in bins must be at least two, and strictly increasing")
+    return edges
+
+
+def _extent(extent: Any) -> Floats:
+    ends = as_finite(extent, "range")
+    if ends.shape != (2, 2) or not (ends[:, 0] < ends[:, 1]).all():
+        raise InputError(
+            "range must be ((x_low, x_high), (y_low, y_high)), each low below its high"
+        )
+    return ends
+
+
+def _edges(
+    side: int | Floats, ends: Floats | None, values: Floats, index: Ints, name: str
+) -> Floats:
+    if values.min() == values.max():
+        raise InputError(f"{name} is constant ({values[0]:g}), so the points have no density")
+    if isinstance(side, int):
+        side = np.linspace(*((values.min(), values.max()) if ends is None else ends), side + 1)
+        if not (np.diff(side) > 0).all():
+            raise InputError(f"the range of {name} is too narrow for so many bins")
+    elif ends is not None and (ends != side[[0, -1]]).any():
+        raise InputError(f"range and the edges in bins disagree about {name}")
+    outside = np.zeros(index[-1] + 1, bool)
+    outside[index] = (values < side[0]) | (values > side[-1])
+    where = f"is outside the range [{side[0]:g}, {side[-1]:g}] ({outside.sum():,} in all)"
+    refuse(outside, name, lambda _: where)
+    return side

@@ -1,0 +1,109 @@
+"""Checked (x, y) observations, and the limit on the grid that they may fill."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Ints, as_finite, refuse
+from mtp2opt.errors import InputError
+
+MAX_CELLS = 100_000_000  # about 4 GB at the peak of a fit
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a variable's values become numbers: as they are, or as ranks of ordered categories."""
+
+    name: str
+    categories: tuple[Any, ...] | None = None
+
+    @classmethod
+    def of(cls, values: Any, name: str, order: Sequence[Any] | None) -> Scale:
+        """Take the name of a Series, and the order given or that of an ordered Categorical."""
+        dtype = getattr(values, "dtype", None)
+        if order is None and getattr(dtype, "ordered", False):
+            order = dtype.categories  # type: ignore[union-attr]
+        if order is not None and (isinstance(order, str | set) or len(set(order)) < len(order)):
+            raise InputError(f"{name}_order must list each category once, lowest first")
+        label = getattr(values, "name", None)
+        return cls(name if label is None else str(label), None if order is None else tuple(order))
+
+    def encode(self, values: Any, argument: str) -> Floats:
+        """Turn values into numbers."""
+        ranks = {category: rank for rank, category in enumerate(self.categories or ())}
+        given = np.asarray(values, dtype=object)
+        found: Floats = np.vectorize(lambda value: ranks.get(value, -1), otypes=[float])(given)
+        refuse(found < 0, argument, lambda at: f"is {given[at]!r}, which its order does not list")
+        return found
+
+    def decode(self, numbers: Floats) -> Any:
+        """Turn numbers back into values."""
+        if self.categories is None:
+            return numbers
+        return np.array(self.categories, dtype=object)[numbers.astype(int)]
+
+
+@dataclass(frozen=True)
+class Points:
+    """Observations of positive weight, with `index` their places in the input."""
+
+    x: Floats
+    y: Floats
+    weights: Floats
+    index: Ints
+    x_scale: Scale
+    y_scale: Scale
+
+    @classmethod
+    def of(
+        cls,
+        x: Any,
+        y: Any,
+        weights: Any,
+        x_order: Sequence[Any] | None = None,
+        y_order: Sequence[Any] | None = None,
+    ) -> Points:
+        """Check a user's observations, and leave out those of weight zero."""
+        scales = Scale.of(x, "x", x_order), Scale.of(y, "y", y_order)
+        columns = {"x": _column(x, "x", scales[0]), "y": _column(y, "y", scales[1])}
+        if weights is not None:
+            columns["weights"] = as_finite(weights, "weights", ndim=1, signed=False)
+        if len({len(column) for column in columns.values()}) > 1:
+            lengths = ", ".join(f"{name} has {len(column)}" for name, column in columns.items())
+            raise InputError(f"the lengths differ: {lengths}")
+        mass = columns.get("weights", np.ones(len(columns["x"])))
+        if len(kept := np.flatnonzero(mass)) == 0:
+            raise InputError("weights is all zeros, so there is nothing to fit")
+        return cls(columns["x"][kept], columns["y"][kept], mass[kept], kept, *scales)
+
+
+def tabulate(rows: Ints, columns: Ints, weights: Floats, shape: tuple[int, int]) -> Floats:
+    """Add up the weights in each cell."""
+    totals = np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1])
+    return np.asarray(totals, dtype=float).reshape(shape)
+
+
+def check_grid(rows: int, columns: int, remedy: str) -> None:
+    """Refuse a grid past the limit, before it is allocated."""
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"a grid of {rows:,} x {columns:,} is past the limit of {MAX_CELLS:,} cells; {remedy}"
+        )
+
+
+def _column(values: Any, name: str, scale: Scale) -> Floats:
+    if scale.categories is not None:
+        values = scale.encode(values, name)
+    try:
+        return as_finite(values, name, ndim=1)
+    except InputError as error:
+        if "is text" not in str(error):
+            raise
+        raise InputError(
+            f"{error}; text categories need an order: give fit_samples {name}_order=[lowest, ...] "
+            f"(--{name}-order), or an ordered Categorical"
+        ) from None
