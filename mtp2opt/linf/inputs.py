@@ -32,6 +32,9 @@ def as_counts(counts: Any) -> tuple[Ints, int]:
 
 def as_whole(values: Any, name: str, *, ndim: int | None = None) -> Ints:
     """Convert whole numbers between 0 and `MAX_N`, or name the first entry that is not one."""
+    is_integer = type(values) is np.ndarray and values.dtype.kind in "iu" and values.size > 0
+    if is_integer and values.ndim == ndim and values.min() >= 0 and values.max() <= MAX_N:
+        return np.array(values, dtype=np.int64, order="C")  # the usual input needs no detour
     real = as_finite(values, name, ndim=ndim, signed=False)
     refuse(real > MAX_N, name, lambda at: f"is {real[at]:.13g}, above the limit of {MAX_N:.0e}")
     whole = real.astype(np.int64)
@@ -39,13 +42,13 @@ def as_whole(values: Any, name: str, *, ndim: int | None = None) -> Ints:
     return whole
 
 
-def labels_of(counts: Any) -> NDArray[Any]:
-    """Return a mapping's keys, a Series' index, or else the positions."""
+def labels_of(counts: Any) -> NDArray[Any] | None:
+    """Return a mapping's keys or a Series' index."""
     if isinstance(counts, Mapping):
         return np.fromiter(counts, dtype=object, count=len(counts))
     if _is_series(counts):
         return np.array(counts.index.to_numpy(dtype=object))
-    return np.arange(np.shape(counts)[0])
+    return None
 
 
 def as_distribution(p: Any) -> Floats:

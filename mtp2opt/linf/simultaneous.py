@@ -21,8 +21,8 @@ class Intervals:
 
     Attributes
     ----------
-    labels, counts, low, high : ndarray
-        One entry a symbol, in the order of the input. An array's labels are its positions.
+    counts, low, high : ndarray
+        One entry a symbol, in the order of the input.
     unseen_high : float
         The upper limit for each symbol that did not occur; its lower limit is 0.
     radius : float
@@ -34,7 +34,7 @@ class Intervals:
         The probability that any of the intervals misses.
     """
 
-    labels: NDArray[Any]
+    _labels: NDArray[Any] | None
     counts: Ints
     low: Floats
     high: Floats
@@ -42,6 +42,11 @@ class Intervals:
     radius: float
     n: int
     delta: float
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The symbols: a mapping's keys, a Series' index, or an array's positions."""
+        return np.arange(len(self)) if self._labels is None else self._labels
 
     @property
     def estimate(self) -> Floats:
@@ -56,7 +61,7 @@ class Intervals:
         rows = np.argsort(-self.counts, kind="stable")[: as_size(k, "k")]
         return replace(
             self,
-            labels=self.labels[rows],
+            _labels=self.labels[rows],
             counts=self.counts[rows],
             low=self.low[rows],
             high=self.high[rows],

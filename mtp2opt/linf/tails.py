@@ -12,7 +12,8 @@ import numpy as np
 from mtp2opt.arrays import Floats, Ints
 from mtp2opt.jit import kernel
 
-SMOOTH_CELLS = 1024
+_SMOOTH_CELLS = 1024
+_FINE_CELLS, _FINE_STEPS = 12, 4
 _TABLE_PRECISION = 1e-6  # a fraction cut short errs upwards, so this costs tightness only
 _LOGIT_TOLERANCE = 1e-11
 _LOGIT_FLOOR = -400.0
@@ -126,7 +127,8 @@ def upper_means(counts: Ints, n: int, levels: Floats) -> Floats:
 @kernel
 def weighted_limits(counts: Ints, n: int, delta: float) -> tuple[Floats, Floats, float]:
     """Return the limits at which a tail equals delta·p/2, and their reach from count/n."""
-    low, high, reach = np.empty(len(counts)), np.empty(len(counts)), 0.0
+    limits, reach = np.empty((2, len(counts))), 0.0
+    low, high = limits[0], limits[1]
     solved_at = np.zeros(min(_CACHE_SLOTS, 4 * len(counts)), np.uint32)
     for i in range(len(counts)):
         count = counts[i]
@@ -144,16 +146,53 @@ def weighted_limits(counts: Ints, n: int, delta: float) -> tuple[Floats, Floats,
 
 
 @kernel
+def _log_tail(k: int, n: int, mean: float) -> float:
+    return _tail(k, n, mean, n - mean, _TABLE_PRECISION)[0]
+
+
+@kernel
 def excess_table(n: int, t: float, span: float) -> tuple[Floats, Floats]:
-    """Tabulate P(X > mean + t) just before each of its jumps, for means from 0 to `span`."""
+    """Tabulate P(X > mean + t) just before each of its drops, for means from 0 to past `span`."""
     first = math.floor(t) + 1
-    size = 2 + min(n, math.ceil(span + t)) - first
+    size = 2 + min(n, math.ceil(span + t) + 1) - first
     means, tails = np.zeros(size), np.zeros(size)
     for i in range(1, size):
         k = first + i - 1
         means[i] = k - t
-        tails[i] = math.exp(_tail(k, n, means[i], n - means[i], _TABLE_PRECISION)[0])
-    return means, tails
+        tails[i] = math.exp(_log_tail(k, n, means[i]))
+    return _sag(means, tails, first, n)
+
+
+@kernel
+def _sag(means: Floats, tails: Floats, first: int, n: int) -> tuple[Floats, Floats]:
+    """Add nodes under the first chords, where the tail curves sharply.
+
+    A new node stays above the tail, for validity, and above a tangent at each end of its chord,
+    so that the table loses none of its convexity.
+    """
+    cells = max(min(_FINE_CELLS, len(means) - 2), 0)
+    size = len(means) + cells * (_FINE_STEPS - 1)
+    fine_means, fine_tails = np.empty(size), np.empty(size)
+    entering = 0.0
+    for i in range(cells):
+        width = means[i + 1] - means[i]
+        chord = (tails[i + 1] - tails[i]) / width
+        following = (tails[i + 2] - tails[i + 1]) / (means[i + 2] - means[i + 1])
+        leaving = math.sqrt(max(chord * following, 0.0))
+        for step in range(_FINE_STEPS):
+            node, offset = i * _FINE_STEPS + step, width * step / _FINE_STEPS
+            fine_means[node], fine_tails[node] = means[i] + offset, tails[i] + chord * offset
+            if step and entering <= chord <= leaving:
+                fine_tails[node] = max(
+                    math.exp(_log_tail(first + i, n, fine_means[node])),
+                    tails[i] + entering * offset,
+                    tails[i + 1] - leaving * (width - offset),
+                )
+        entering = leaving
+    for i in range(cells, len(means)):
+        node = size - len(means) + i
+        fine_means[node], fine_tails[node] = means[i], tails[i]
+    return fine_means, fine_tails
 
 
 @kernel
@@ -180,9 +219,9 @@ def _normal_bound(n: int, mean: float, shift: float) -> float:
 @kernel
 def smooth_table(n: int, t: float, span: float) -> tuple[Floats, Floats]:
     """Tabulate a rising bound on P(|X − mean| > t); a node holds the value at the next node."""
-    means, tails = np.zeros(SMOOTH_CELLS + 2), np.zeros(SMOOTH_CELLS + 2)
+    means, tails = np.zeros(_SMOOTH_CELLS + 2), np.zeros(_SMOOTH_CELLS + 2)
     start, shift = min(t, span) / 8, t - 1
-    width = (span - start) / SMOOTH_CELLS
+    width = (span - start) / _SMOOTH_CELLS
     for i in range(1, len(means)):
         means[i] = start + (i - 1) * width
         mean = min(means[i] + width, span)
@@ -194,5 +233,5 @@ def smooth_table(n: int, t: float, span: float) -> tuple[Floats, Floats]:
                 tails[i] += _normal_bound(n, mean, -shift)
     first = math.floor(t) + 1
     if first <= n:
-        tails[1] = max(tails[1], math.exp(_tail(first, n, start, n - start, _TABLE_PRECISION)[0]))
+        tails[1] = max(tails[1], math.exp(_log_tail(first, n, start)))
     return means, tails

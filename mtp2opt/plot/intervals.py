@@ -28,8 +28,13 @@ def plot_intervals(
     figure = Figure(figsize=(7, 1.3 + 0.26 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.hlines(rows[:-1], low, high, color="tab:blue", alpha=0.45, linewidth=6)
+    for end in (low, high):  # caps keep an interval visible when it is narrower than its dot
+        axes.plot(end, rows[:-1], "|", color="tab:blue", markersize=11)
     axes.plot(estimate, rows[:-1], "o", color="navy", markersize=4, clip_on=False)
     axes.hlines(rows[-1], 0, unseen_high, color="tab:orange", linewidth=6)
+    axes.plot(
+        unseen_high, rows[-1], "|", color="tab:orange", markersize=11, clip_on=False, zorder=3
+    )
     names = [_shorten(label) for label in labels]
     axes.set_yticks(rows, [*names, "(each unseen)"], parse_math=False)
     axes.set_ylim(rows[-1] + 0.7, -0.7)

@@ -1,5 +1,7 @@
 """Every bound keeps its level: exactly on small alphabets, and by simulation on hard ones."""
 
+import math
+from collections import Counter
 from functools import cache
 from itertools import combinations
 
@@ -63,6 +65,27 @@ def test_exact_coverage_with_the_smooth_table():
     likely = chances.max(axis=0) > 1e-7
     radii[likely] = radii_of(samples[likely])
     assert worst_miss(chances, errors > radii) <= 0.05
+
+
+def partitions(n, largest):
+    if n == 0:
+        yield ()
+    for first in range(1, min(n, largest) + 1):
+        yield from ((first, *rest) for rest in partitions(n - first, first))
+
+
+@pytest.mark.parametrize("delta", DELTAS)
+def test_exact_coverage_on_flat_distributions_with_small_counts(delta):
+    n = 24
+    shapes = list(partitions(n, n))
+    radii = np.array([linf.radius(shape, delta=delta) for shape in shapes])
+    ties = [math.prod(map(math.factorial, [*s, *Counter(s).values()])) for s in shapes]
+    for size in [*range(1, 41), 100, 1000, 10**6]:
+        ways = np.array([math.factorial(n) * math.perm(size, len(shape)) for shape in shapes])
+        chances = (ways // np.array(ties) / size**n).astype(float)
+        extremes = np.array([(s[0], s[-1] if len(s) == size else 0) for s in shapes])
+        assert chances.sum() == pytest.approx(1)
+        assert chances[np.abs(extremes / n - 1 / size).max(axis=1) > radii].sum() <= delta
 
 
 @pytest.mark.parametrize(("n", "delta"), [(60, 1e-4), (200, 1e-8)])

@@ -9,6 +9,7 @@ from scipy import stats
 from mtp2opt import linf
 from mtp2opt.linf import majorization
 from mtp2opt.linf.majorization import UnionBound, mass_caps
+from mtp2opt.linf.tails import excess_table
 
 
 def straying(means, n, t):
@@ -30,6 +31,16 @@ def test_both_envelopes_lie_above_the_tail(seed):
         majorization._spread(weights[0], mean / span * majorization.GRID_CELLS, 1.0)
         # Row 0 meets the symbol with the convex envelope, and row 1 with the rising one.
         assert UnionBound(n, span, np.array([mean]), weights, 0)(t) >= truth * (1 - 1e-9)
+
+
+def test_refined_table_lies_above_the_tail_at_small_means():
+    rng = np.random.default_rng(3)
+    for _ in range(300):
+        n = int(10 ** rng.uniform(0.4, 6))
+        t, span = min(30 ** rng.random(), n - 0.1), min(15, n / 2)
+        means = np.linspace(0, span, 1000)
+        above = stats.binom.sf(np.floor(means + t), n, means / n)
+        assert (np.interp(means, *excess_table(n, t, span)) >= above * (1 - 1e-9)).all()
 
 
 def test_union_bound_holds_when_its_premises_are_tight():

@@ -19,13 +19,17 @@ def zipf(size):
     ("counts", "delta", "expected"),
     [
         (COUNTS, 0.05, 0.1196874501),
-        ([1] * 100, 0.05, 0.06169520135),
         ([100] * 100, 1e-8, 0.007917849354),
         ([50000, 30000, 20000], 0.05, 0.003524512714),
     ],
 )
 def test_default_radius(counts, delta, expected):
     assert linf.radius(counts, delta=delta) == pytest.approx(expected, rel=1e-4)
+
+
+def test_all_distinct_draws():
+    """Plain chords give 0.06169520135; no label-blind radius can be below 0.0366."""
+    assert 0.0366 < linf.radius([1] * 100) < 0.99 * 0.06169520135
 
 
 def test_census():
