@@ -1,0 +1,102 @@
+"""The ``bounds`` command."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mtp2opt.cli.options import count_options, json_option, output_option, plot_option, print_json
+
+if TYPE_CHECKING:
+    from mtp2opt.linf import Intervals
+
+
+@click.command()
+@click.argument("source", metavar="FILE", required=False)
+@click.option("--example", type=click.Choice(["census"]), help="Use bundled data, not a file.")
+@click.option(
+    "--delta", default=0.05, metavar="D", help="The probability of failure.", show_default=True
+)
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    default=10,
+    metavar="K",
+    show_default=True,
+    help="How many symbols to print and plot; --output saves them all.",
+)
+@click.option(
+    "--method",
+    default="majorization",
+    metavar="NAME",
+    help="The radius: majorization (default, tightest), mcdiarmid, moment, moment-printed, "
+    "moment-simplified, bernstein or bernstein-sharp.",
+)
+@click.option("-m", "--order", type=int, metavar="M", help="The even order of a moment method.")
+@output_option
+@plot_option
+@json_option
+@count_options
+def bounds(
+    source: str | None,
+    example: str | None,
+    delta: float,
+    top: int,
+    method: str,
+    order: int | None,
+    output: str | None,
+    plot: str | None,
+    as_json: bool,
+    reading: dict[str, Any],
+) -> None:
+    """Bound the error of observed frequencies, and put intervals on the top symbols.
+
+    FILE has symbol,count lines, or one observation a line; - is standard input. The number of
+    possible symbols need not be known.
+    """
+    if (source is None) == (example is None):
+        raise click.UsageError("give either a FILE or --example census")
+
+    from mtp2opt import io, linf
+
+    with io.atomic_outputs(data=output, plot=plot, inputs=[source]) as (data_path, plot_path):
+        counts, description = _load(source, example, reading)
+        radius = linf.radius(counts, delta=delta, method=method, m=order)
+        found = linf.intervals(counts, delta=delta)
+        if plot_path:
+            found.plot(top).savefig(plot_path, dpi=150)
+        if data_path:
+            io.write_columns(data_path, _columns(found.top(len(found))))
+
+    if as_json:
+        columns = _columns(found.top(top))
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        settings = {"method": method, "delta": delta, "n": found.n, "symbols": len(found)}
+        print_json({"radius": radius, **settings, "unseen_high": found.unseen_high, "top": rows})
+    else:
+        click.echo(
+            f"{description}\n\n"
+            f"Radius {min(radius, 1):.4g} ({method}): no frequency is further than this from its "
+            f"probability.\n\nIntervals that hold for all symbols at once:\n{found.table(top)}\n\n"
+            f"The radius and the intervals each fail with probability at most {delta:g}."
+        )
+
+
+def _load(source: str | None, example: str | None, reading: dict[str, Any]) -> tuple[Any, str]:
+    """Return labelled counts and a line that describes them."""
+    from mtp2opt import datasets, io
+
+    if source is not None:
+        read = io.read_counts(source, **reading)
+        return dict(zip(read.symbols, read.counts.tolist(), strict=True)), read.description
+    series = datasets.load(str(example))
+    return series, f"{example}: {len(series):,} symbols, {series.sum():,.0f} observations"
+
+
+def _columns(found: "Intervals") -> dict[str, Any]:
+    return {
+        "symbol": found.labels,
+        "count": found.counts,
+        "estimate": found.estimate,
+        "low": found.low,
+        "high": found.high,
+    }

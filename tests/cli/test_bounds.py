@@ -1,0 +1,85 @@
+import csv
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from mtp2opt import linf
+from mtp2opt.cli import main
+
+NAMES = {"NA": 30, "NULL": 50, "007": 15, "=1+1": 4, "nan": 1}
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, ["bounds", *map(str, arguments)], **options)
+
+
+@pytest.fixture
+def names(tmp_path):
+    path = tmp_path / "names.csv"
+    path.write_text("symbol,count\n" + "".join(f"{name},{n}\n" for name, n in NAMES.items()))
+    return path
+
+
+def test_summary(names):
+    result = run(names, "--top", 2)
+    assert result.exit_code == 0
+    assert "Radius 0.1197 (majorization)" in result.stdout
+    rows = [line.split() for line in result.stdout.splitlines()]
+    assert ["NULL", "50", "0.500", "0.380", "0.611"] in rows
+    assert ["...", "3", "more"] in rows
+
+
+def test_raw_observations_give_the_same_json_as_counts(names):
+    lines = "".join(f"{name}\n" * n for name, n in NAMES.items())
+    raw = json.loads(run("-", "--json", input=lines).stdout)
+    assert raw == json.loads(run(names, "--json").stdout)
+    assert raw["radius"] == pytest.approx(0.1196874501, rel=1e-4)
+    assert [row["symbol"] for row in raw["top"]] == ["NULL", "NA", "007", "=1+1", "nan"]
+    assert raw["top"][0]["high"] == pytest.approx(0.6114415917)
+
+
+@pytest.mark.parametrize("method", linf.METHODS)
+def test_every_method_is_offered(names, method):
+    result = json.loads(run(names, "--method", method, "--delta", 0.01, "--json").stdout)
+    assert result["radius"] == linf.radius(NAMES, method=method, delta=0.01)
+    assert method in "".join(run("--help").stdout.split())
+
+
+def test_a_radius_above_one_is_shown_as_one(names):
+    assert "Radius 1 (bernstein)" in run(names, "--method", "bernstein").stdout
+
+
+def test_output_has_every_symbol(names, tmp_path):
+    table, picture = tmp_path / "out.csv", tmp_path / "out.png"
+    assert run(names, "--top", 1, "--output", table, "--plot", picture).exit_code == 0
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert [row["symbol"] for row in rows] == ["NULL", "NA", "007", "'=1+1", "nan"]
+    assert float(rows[0]["low"]) == linf.intervals(NAMES).low[1]
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_example():
+    result = json.loads(run("--example", "census", "--top", 1, "--json").stdout)
+    assert [row["symbol"].upper() for row in result["top"]] == ["SMITH"]
+    assert result["radius"] == pytest.approx(3.163136937e-5, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a,3\nb,-1\n", [], "negative"),
+        ("a,3\nb,1.5\n", [], "whole"),
+        ("a,0\nb,0\n", [], "zero"),
+        ("a,3\nb,1\n", ["--delta", 0.95], "delta=0.05"),
+        ("a,3\nb,1\n", ["--method", "moment", "-m", 3], "even"),
+        ("a,3\nb,1\n", ["--method", "best"], "choose from"),
+        ("a,3\nb,1\n", ["--example", "census"], "either"),
+    ],
+)
+def test_bad_input_leaves_the_output_alone(tmp_path, text, options, message):
+    output = tmp_path / "out.csv"
+    output.write_text("earlier")
+    result = run("-", *options, "--output", output, input=text)
+    assert (result.exit_code, result.stdout, output.read_text()) == (2, "", "earlier")
+    assert message in result.stderr
