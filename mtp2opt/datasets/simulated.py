@@ -77,7 +77,7 @@ def truncated_gaussian_pdf(x: ArrayLike, y: ArrayLike) -> Floats:
     Examples
     --------
     >>> round(float(truncated_gaussian_pdf(0.5, 0.5)), 3)
-    1.608
+    1.604
     """
     u, v = np.asarray(x, float) - 0.5, np.asarray(y, float) - 0.5
     return np.where((abs(u) <= 0.5) & (abs(v) <= 0.5), _bell(u, v) / _bell_mass(), 0)

@@ -113,7 +113,8 @@ def cross_validate(
         losses.append(_loss(held_out, estimate))
         if len(losses) - np.argmin(losses) > 5:
             break
-    return [grids[k] for k in np.argsort(_smooth(np.array(losses)), kind="stable")]
+    sides = np.array([max(grid.shape) for grid in grids], dtype=float)
+    return [grids[k] for k in np.argsort(_smooth(sides, np.array(losses)), kind="stable")]
 
 
 def _sides(most: int) -> Iterator[int]:
@@ -148,13 +149,16 @@ def _loss(held_out: Floats, estimate: Callable[[Floats], Floats]) -> float:
     return float(total * held_out[0].size / held_out.sum())
 
 
-def _smooth(losses: Floats) -> Floats:
-    """Replace each loss by a local quadratic's value: neighbouring grids differ mostly by noise."""
-    smoothed, finite = losses.copy(), np.flatnonzero(np.isfinite(losses))
-    for k in finite[finite > 3] if len(finite) > 5 else ():
-        near = finite[abs(finite - k) <= 3]
-        if len(near) > 3:
-            smoothed[k] = np.polyfit(near - k, losses[near], 2)[-1]
+def _smooth(sides: Floats, losses: Floats) -> Floats:
+    """Refit the losses around the least, where neighbouring grids differ mostly by noise.
+
+    With n bins a side, the squared bias falls as 1 / n² and the variance grows as n.
+    """
+    best, smoothed = sides[np.argmin(losses)], losses.copy()
+    near = (sides >= max(3, best / 2.5)) & (sides <= 2.5 * max(best, 4)) & np.isfinite(losses)
+    terms = sides[near, None] ** [0, -2, 1]
+    if len(terms) > 3:
+        smoothed[near] = terms @ np.linalg.lstsq(terms, losses[near])[0]
     return smoothed
 
 

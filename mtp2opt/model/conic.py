@@ -51,13 +51,20 @@ def formulate(problem: Problem, program: Program, *, caps_mass: bool) -> ConicMo
 
 def run(problem: cp.Problem, solver: str, **settings: Any) -> str:
     """Solve quietly and return the status, which is information only."""
+    data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+    raw, status = chain.solve_via_data(problem, data, solver_opts=dict(settings)), None
+    info = raw["info"] if isinstance(raw, dict) else {}
+    if info.get("exitFlag") == -4 or info.get("status_val") == -5:  # ECOS and SCS catch Ctrl-C
+        raise KeyboardInterrupt
+    if info.get("exitFlag") in (-2, -3):  # CVXPY would discard the best iterate of ECOS
+        info["exitFlag"], status = 10, "numerical trouble"
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:
-            problem.solve(solver=solver, warm_start=False, **settings)
+            problem.unpack_results(raw, chain, inverse)
         except cp.SolverError:
             return "solver error"
-    return str(problem.status)
+    return status or str(problem.status).replace("_", " ")
 
 
 def convex_residuals(problem: Problem, theta: Floats) -> dict[str, float]:
@@ -85,7 +92,7 @@ def convex_residuals(problem: Problem, theta: Floats) -> dict[str, float]:
         ("primal", 1, cp.Problem(cp.Minimize(cp.norm_inf(step)), feasible)),
         ("gap", theta.size, cp.Problem(cp.Minimize(theta.size * gradient @ step), feasible + near)),
     ]:
-        if run(check, "CLARABEL") in cp.settings.SOLUTION_PRESENT:
+        if run(check, "CLARABEL") in ("optimal", "optimal inaccurate"):
             residuals[name] = abs(float(check.value)) / scale
     return residuals
 

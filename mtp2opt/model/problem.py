@@ -86,16 +86,22 @@ class Problem:
 
         if self.staircase is not None:
             return Program.of_staircase(self.staircase, name_of(self.constraints[0]), self.shape)
-        positive = self.loss.weights > 0
-        if self.convex:
-            positive[:] = True
-        elif self.dependence and not positive.all():
-            # More constraints leave fewer directions to vanish in, so the staircase stays.
-            staircase = Staircase.of(self.loss.weights, self.dependence)
-            positive[np.ix_(staircase.rows, staircase.columns)] = staircase.cells
+        positive = self.supported | bool(self.convex)
         if self._positive is not None:
             positive |= self._positive
         return reduce_to_support(self.full_program, positive.ravel())
+
+    @cached_property
+    def supported(self) -> Mask:
+        """The cells that the data and `dependence` keep positive, whatever else is asked.
+
+        More constraints leave fewer directions to vanish in, so the staircase stays.
+        """
+        cells = self.loss.weights > 0
+        if self.dependence and not cells.all():
+            staircase = Staircase.of(self.loss.weights, self.dependence)
+            cells[np.ix_(staircase.rows, staircase.columns)] = staircase.cells
+        return cells
 
     def keeping(self, positive: Mask) -> Problem:
         """Return this problem with more cells kept in the support of `program`."""

@@ -31,7 +31,7 @@ def attempts(problem: Problem) -> Iterator[tuple[str, Solver]]:
         others = ~np.isin(program.source, problem.minors)
         # Rows on one or two cells project well; longer ones converge too slowly.
         if np.diff(program.matrix.indptr)[others].max(initial=0) <= 2:
-            yield "dykstra", partial(_dykstra, 30 * min(problem.shape) if not others.any() else 399)
+            yield "dykstra", partial(_dykstra, 100 + 9 * min(problem.shape))
         yield "interior", SOLVERS["interior"]
         yield "dykstra", SOLVERS["dykstra"]
 

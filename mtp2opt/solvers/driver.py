@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from time import perf_counter
@@ -17,7 +18,7 @@ from mtp2opt.model.losses import Likelihood
 from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.choice import attempts
 from mtp2opt.solvers.options import Options, Solver
-from mtp2opt.solvers.registry import CONIC, SOLVERS, default_tol, obstacle
+from mtp2opt.solvers.registry import CONIC, OWN, SOLVERS, default_tol, obstacle
 
 NOT_TIGHT = "missing mass"
 
@@ -136,7 +137,10 @@ def _attempt(problem: Problem, name: str, solver: Solver, options: Options) -> O
                 answer -= shift
     if solution.multipliers is None:
         return Outcome(answer, judge_answer(problem, answer, tol), name, solution)
-    return Outcome(answer, judge(problem, solution, tol), name, solution)
+    certificate = judge(problem, solution, tol)
+    if not certificate.ok and certificate.error < 100 * tol and name not in OWN:
+        certificate = judge_answer(problem, answer, tol)  # only its multipliers may be inexact
+    return Outcome(answer, certificate, name, solution)
 
 
 def _lacks_only_mass(problem: Problem, solution: Solution, tol: float) -> bool:
@@ -149,27 +153,22 @@ def _fill(
     """Hold the observed cells, and spread the missing mass over the others if it fits."""
     from mtp2opt.model.infeasibility import cell_bounds
 
-    observed, room = problem.loss.weights > 0, options.tol / 100
+    observed, tol, status = problem.loss.weights > 0, options.tol, NOT_TIGHT
     spare = ~observed & (cell_bounds(problem.full_program)[2] > -np.inf).reshape(problem.shape)
-    if spare.any():
-        ends = (np.where(observed, short.theta + side * room, side * np.inf) for side in (-1, 1))
-        constraints = *problem.constraints, *problem.convex, *problem.guards, Stencil([[1]], *ends)
-        try:
-            theta = solver(
-                second := Problem(Likelihood(spare / spare.sum()), constraints), options
-            ).theta
-        except InfeasibleError:  # the cells that must vanish drag others with them
-            pass
-        else:
-            answer = np.where(second.program.live.reshape(problem.shape), theta, -np.inf)
-            if abs((mass := np.exp(answer).sum()) - 1) <= options.tol:
+    ends = (np.where(observed, short.theta + side * tol / 100, side * np.inf) for side in (-1, 1))
+    constraints = *problem.constraints, *problem.convex, *problem.guards, Stencil([[1]], *ends)
+    # The second problem is infeasible when cells that must vanish drag spare ones with them.
+    with suppress(InfeasibleError):
+        if spare.any():
+            second = Problem(Likelihood(spare / spare.sum()), constraints)
+            solution = solver(second, options)
+            answer = np.where(second.program.live.reshape(problem.shape), solution.theta, -np.inf)
+            if abs((mass := np.exp(answer).sum()) - 1) <= tol:
                 answer -= np.log(mass)
-                return Outcome(
-                    answer, judge_outside(problem, answer, short, options.tol), name, short
-                )
-    return Outcome(
-        short.theta, judge(problem, short, options.tol), name, replace(short, status=NOT_TIGHT)
-    )
+                return Outcome(answer, judge_outside(problem, answer, short, tol), name, short)
+            if not _lacks_only_mass(second, solution, tol):
+                status = solution.status
+    return Outcome(short.theta, judge(problem, short, tol), name, replace(short, status=status))
 
 
 def _without_extras(problem: Problem, options: Options) -> Outcome | None:

@@ -16,7 +16,7 @@ from mtp2opt.solvers.normal import normal_equations
 from mtp2opt.solvers.options import Options
 
 _MAX_STEPS = 200
-# Proximal terms, relative to a typical cell's weight. They let rows be dependent and cells have
+# Proximal terms, relative to a row's and a typical cell's weight. They let rows be dependent and cells have
 # no curvature, and do not move the solution.
 _SOFTNESS, _RIDGE = 1e-10, 1e-9
 
@@ -60,7 +60,8 @@ class FeasibilityWatch:
 
     def look(self, sweeps: int) -> None:
         """Raise `InfeasibleError` if it is time to ask, and the answer is no."""
-        if sweeps >= 400 and not self.asked:
+        # By then the sweeps have cost about as much as asking will.
+        if sweeps > 200 + 10 * min(self.problem.shape) and not self.asked:
             self.asked = True
             prove_infeasible(self.problem, self.options)
 
@@ -89,6 +90,9 @@ class _CentralPath:
             self.matrix = sparse.vstack([self.matrix, dense], format="csr")
             self.bound, free = np.r_[self.bound, 0], np.r_[free, False]
         self.transposed, self.signed = self.matrix.T, 1.0 * ~free
+        self.squares = self.matrix.power(2)
+        if problem.caps_mass:
+            self.squares.data[-len(self.live) :] = 0
 
         if isinstance(loss, Squares):
             self.theta = loss.target.ravel()[self.used]
@@ -112,7 +116,9 @@ class _CentralPath:
         """Take a predictor-corrector step, and say whether that was possible."""
         slack, dual, signed = self.slack, self.dual, self.signed
         pivot = np.where(signed, dual, 1)
-        self.stiffness = 1 / (slack / pivot + _SOFTNESS / self.typical)
+        self.curvature += _RIDGE * self.typical
+        scale = abs(dual) + 1 / (self.squares @ (1 / self.curvature) + 1)
+        self.stiffness = 1 / (slack / pivot + _SOFTNESS / scale)
         try:
             self._factor()
         except np.linalg.LinAlgError:
@@ -176,7 +182,7 @@ class _CentralPath:
 
     def _factor(self) -> None:
         rows = len(self.program.bound)
-        self.system.factor(self.curvature + _RIDGE * self.typical, self.stiffness[:rows])
+        self.system.factor(self.curvature, self.stiffness[:rows])
         if self.problem.caps_mass:
             self.response = self.system.solve(self.mass)
 

@@ -1,13 +1,54 @@
-"""The proximal Newton step: the projection that it needs, and the move that follows."""
+"""The proximal Newton loop: linearise, project, move."""
+
+from collections.abc import Callable, Iterator
+from math import isfinite, log
 
 import numpy as np
 
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.jit import kernel
+from mtp2opt.solvers.options import Options
+from mtp2opt.solvers.projection import Projection
 
 # A cell far lighter than the multipliers around it would magnify their rounding errors, so its
 # curvature is raised by this share of them. That changes the path, not the limit.
 _DAMPING = 1e-9
+_MAX_STEPS = 1000
+
+
+def newton_steps(
+    projection: Projection,
+    relinearise: Callable[[], None],
+    base: Floats,
+    live: Mask,
+    data: Floats,
+    options: Options,
+) -> Iterator[str]:
+    """Yield each reason to stop. Resumed after "optimal", it goes on to a higher accuracy."""
+    size, target, light = 1.0, options.tol / 10, log(_least_positive(data))
+    for _ in range(_MAX_STEPS):
+        relinearise()
+        # Newton's error squares at each step, so a projection need be no better than that.
+        change = projection.run(max(0.1 * min(size, 1) ** 2, target), options)
+        size, multipliers = _move(base, projection.theta, live, projection.pair_dual, light)
+        if not isfinite(size + multipliers):
+            break
+        # The gap is the multipliers times the error in the log odds.
+        target = min(target, options.tol / max(multipliers, 10))
+        if change <= target and size * size <= target:
+            yield "optimal"
+            target = max(target / 4, options.tol / 1000)
+        if limit := projection.exhausted(options):
+            yield limit
+    yield "stalled"
+
+
+@kernel
+def _least_positive(data: Floats) -> float:
+    least = 1.0
+    for value in data.flat:
+        least = value if 0 < value < least else least
+    return least
 
 
 @kernel
@@ -42,6 +83,7 @@ def linearise(
     rows: Floats,
     columns: Floats,
     price: float,
+    ballast: Floats,
     dual: Floats,
     theta: Floats,
     inverse: Floats,
@@ -49,9 +91,10 @@ def linearise(
     """Set the target and metric of the Newton step at `base`, keeping the multipliers' push.
 
     `force` is the data plus the push of every row but the minors, whose multipliers are `dual`.
+    `ballast` is added to the curvature.
     """
     m, n = live.shape
-    stiffness, vanished = max(price, 0.1), 1e-2 / (m * n)
+    stiffness = max(price, 0.1)
     for i in range(m):
         west = north_west = 0.0
         for j in range(n):
@@ -62,19 +105,19 @@ def linearise(
                 pull = force[cell] + ((here - north) - (west - north_west))
             else:
                 pull = force[cell] + ((here - west) - (north - north_west))
+            curvature = ballast[cell] + 1e-200
             if live[i, j]:
                 nearby = abs(force[cell]) + abs(here) + abs(north) + abs(west) + abs(north_west)
                 mass = np.exp(base[cell])
-                damping = _DAMPING * min(nearby, rows[i], columns[j]) + 1e-200
-                inverse[cell], pull = 1 / (stiffness * mass + damping), pull - price * mass
-            else:
-                inverse[cell] = 1 / vanished
+                curvature += stiffness * mass + _DAMPING * min(nearby, rows[i], columns[j])
+                pull -= price * mass
+            inverse[cell] = 1 / curvature
             theta[cell] = base[cell] + pull * inverse[cell]
             west, north_west = here, north
 
 
 @kernel
-def move(
+def _move(
     base: Floats, theta: Floats, live: Mask, dual: Floats, light: float
 ) -> tuple[float, float]:
     """Move `base` towards `theta`; return the step's size and the sum of the multipliers.

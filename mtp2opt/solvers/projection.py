@@ -14,6 +14,7 @@ from mtp2opt.solvers.sweeps import accelerated_sweeps, find_runs
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+_MAX_SWEEPS = 200_000
 _CHUNK = 5_000_000  # cell visits between looks at the clock, and at Ctrl-C
 _NO_ROWS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 3))
 
@@ -42,13 +43,16 @@ class Projection:
     smooth both ways, and then the knots pin it.
     """
 
-    def __init__(self, minors: Mask, rows: SparseRows | None = None) -> None:
+    def __init__(
+        self, minors: Mask, rows: SparseRows | None = None, *, momentum: bool = True
+    ) -> None:
         m, n = minors.shape[0] + 1, minors.shape[1] + 1
         size = m * n
-        self.rows, self.width, self.sweeps = rows, n, 0
+        self.rows, self.width, self.sweeps, self._momentum = rows, n, 0, momentum
         self._sparse = rows.arrays if rows else _NO_ROWS
         self._state = np.zeros((3, 2 * size + len(self._sparse[3])))
         self._metric, self._pools = np.zeros((3, size)), np.empty((max(m, n), 4))
+        self._most = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS
         self._runs = find_runs(minors)
         self._chunk = 1 + _CHUNK // (size + len(self._sparse[1]))
         now = self._state[0]
@@ -59,12 +63,19 @@ class Projection:
         )
         self.inverse = self._metric[0]
 
-    def run(self, tol: float, budget: int, options: Options) -> float:
-        """Project `theta` in the metric of `inverse`, and return the last sweep's change."""
+    def exhausted(self, options: Options) -> str | None:
+        """Name the limit that has been reached, if any."""
+        return options.exhausted(self.sweeps, self._most)
+
+    def run(self, tol: float, options: Options) -> float:
+        """Project `theta` in the metric of `inverse`, and return the last sweep's change.
+
+        A run at most doubles the sweeps made so far, so that a poor metric is soon replaced.
+        """
         _weigh_pairs(self._metric, self.width)
         if self.rows:
             self.rows.measure(self.inverse)
-        age, end = -1, self.sweeps + budget
+        age, end = -1, min(max(200, self.sweeps) + self.sweeps, options.max_iter or self._most)
         while True:
             done, age, change = accelerated_sweeps(
                 self._state,
@@ -72,6 +83,7 @@ class Projection:
                 self._runs,
                 self._pools,
                 *self._sparse,
+                self._momentum,
                 age,
                 min(self._chunk, end - self.sweeps),
                 tol,

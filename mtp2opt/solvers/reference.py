@@ -49,7 +49,8 @@ def _settings(name: str, model: ConicModel, options: Options) -> dict[str, Any]:
     if options.stop != "default":
         settings = dict.fromkeys(tolerances, max(options.tol * _TIGHTNESS[name], 1e-14))
         if name == "clarabel":
-            settings["accept_unknown"] = True  # short of its tolerance may be within ours
+            # Shorter steps stall less often, and short of its tolerance may be within ours.
+            settings |= {"max_step_fraction": 0.9, "accept_unknown": True}
         if name == "ecos":
             settings[iterations] = 300
     if options.max_iter is not None:

@@ -161,11 +161,12 @@ def accelerated_sweeps(
     cells: Ints,
     values: Floats,
     rows: Floats,
+    momentum: bool,
     age: int,
     budget: int,
     tol: float,
 ) -> tuple[int, int, float]:
-    """Sweep with Nesterov's momentum until one changes less than `tol`, or `budget` are done.
+    """Sweep, with Nesterov's momentum if asked, until the change is below `tol` or `budget` ends.
 
     Returns the sweeps made, the age of the momentum (to resume with; -1 to start afresh), and
     the last change. `state` holds the present vector, the previous one, and the last velocity.
@@ -174,7 +175,8 @@ def accelerated_sweeps(
     theta, pair_dual, row_dual = state[0, :size], state[0, size : 2 * size], state[0, 2 * size :]
     change = np.inf
     for sweep in range(budget):
-        age = _extrapolate(state[0], state[1], state[2], metric[0], age)
+        if momentum:
+            age = _extrapolate(state[0], state[1], state[2], metric[0], age)
         change = project_pairs(theta, pair_dual, metric, runs, pools)
         change = max(change, project_rows(theta, row_dual, metric[0], starts, cells, values, rows))
         if not change > tol:
