@@ -1,0 +1,116 @@
+"""The Dykstra solver beyond total positivity alone: other rows, a cap on mass, least squares."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from mtp2opt.arrays import Floats, Mask
+from mtp2opt.model.certificate import judge
+from mtp2opt.model.infeasibility import cell_bounds
+from mtp2opt.model.losses import Squares
+from mtp2opt.model.problem import Problem, Solution
+from mtp2opt.solvers.interior import FeasibilityWatch
+from mtp2opt.solvers.newton import linearise, newton_steps
+from mtp2opt.solvers.options import Options
+from mtp2opt.solvers.projection import Projection, SparseRows
+
+Cells = TypeVar("Cells", Floats, Mask)
+
+
+class Split:
+    """A problem split into the minors, which go in pairs of lines, and the other rows.
+
+    If `cellwise`, the minors go one at a time like any other row, with no momentum.
+    """
+
+    def __init__(self, problem: Problem, *, cellwise: bool = False) -> None:
+        self.problem, self.cellwise, program = problem, cellwise, problem.program
+        m, n = problem.shape
+        # Negative dependence is positive dependence with the columns reversed.
+        self.order = np.arange(m * n).reshape(m, n)[:, :: problem.dependence or 1].ravel()
+        self.is_minor = np.isin(program.source, [] if cellwise else problem.minors[:1])
+        firsts = program.matrix.indices[program.matrix.indptr[:-1][self.is_minor]]
+        self.corners = self.order[firsts] - (problem.dependence < 0)
+        minors = np.zeros((m, n), bool)
+        minors.flat[self.corners] = True
+
+        others = program.select(~self.is_minor)
+        self.matrix = others.matrix[:, self.order]
+        rows = self.matrix, others.bound, others.equality
+        if problem.caps_mass:  # one more row, the cap linearised, is filled in at each step
+            matrix = sparse.vstack([self.matrix, sparse.csr_array(np.ones((1, m * n)))], "csr")
+            rows = matrix, np.r_[others.bound, 0], np.r_[others.equality, False]
+        self.rows = SparseRows(*rows)
+        self.projection = Projection(minors[:-1, :-1].copy(), self.rows, momentum=not cellwise)
+
+    def solve(self, options: Options) -> Solution:
+        """Iterate until the judge is satisfied, as cells with ballast converge only linearly."""
+        loss, self.watch = self.problem.loss, FeasibilityWatch(self.problem, options)
+        stops = self._project(loss, options) if isinstance(loss, Squares) else self._fit(options)
+        while True:
+            solution = self._solution(next(stops))
+            if solution.status != "optimal":
+                return solution
+            if judge(self.problem, solution, options.tol / 4, whole=False).ok:
+                return solution
+
+    def _project(self, loss: Squares, options: Options) -> Iterator[str]:
+        projection, tol = self.projection, options.tol / 10
+        projection.theta[:] = self._arrange(loss.target).ravel()
+        projection.inverse[:] = 1 / self._arrange(loss.weights).ravel()
+        while tol > 1e-16:
+            if not projection.run(tol, options) > tol:
+                yield "optimal"
+                tol /= 4
+            if limit := projection.exhausted(options):
+                yield limit
+            self.watch.look(projection.sweeps)
+        yield "stalled"
+
+    def _fit(self, options: Options) -> Iterator[str]:
+        problem, projection, ordinary = self.problem, self.projection, self.matrix.shape[0]
+        data, live = self._arrange(problem.loss.weights), self._arrange(problem.program.live)
+        rows, columns = (np.maximum(m, m[m > 0].min()) for m in (data.sum(1), data.sum(0)))
+        # A cell that only the other rows hold up starts at its lower bound, if it has one.
+        loose, low = (
+            ~self._arrange(problem.supported),
+            self._arrange(cell_bounds(problem.program)[1]),
+        )
+        start = data if self.cellwise else np.log(np.outer(rows, columns))
+        base = np.where(loose & np.isfinite(low), low, start).ravel()
+        transposed, steps = self.matrix.T, count()
+        projection.row_dual[ordinary:] = 1
+
+        def relinearise() -> None:
+            self.watch.look(projection.sweeps)
+            if problem.caps_mass:
+                mass = np.exp(np.where(live.ravel(), base, -np.inf))
+                self.rows.matrix.data[-len(mass) :] = -mass
+                self.rows.table[-1, 0] = mass.sum() - 1 - mass @ base
+            # Projections pass a push through a nearly massless cell too slowly, so such cells
+            # carry ballast. It must fade where they have yet to sink to their own level.
+            fading = max(0.1 * 0.8 ** next(steps), 1e-9)
+            ballast = (np.where(live, fading, 1e-2) * loose / data.size).ravel()
+            force = data.ravel() + transposed @ projection.row_dual[:ordinary]
+            state = projection.pair_dual, projection.theta, projection.inverse
+            linearise(base, force, live, rows, columns, self._price(), ballast, *state)
+
+        return newton_steps(projection, relinearise, base, live, data, options)
+
+    def _arrange(self, table: Cells) -> Cells:
+        """Go between the user's order of columns and ours; the map is its own inverse."""
+        return table.ravel()[self.order].reshape(self.problem.shape)
+
+    def _price(self) -> float:
+        return float(self.projection.row_dual[-1]) if self.problem.caps_mass else 1.0
+
+    def _solution(self, status: str) -> Solution:
+        projection, multipliers = self.projection, np.empty(len(self.is_minor))
+        multipliers[self.is_minor] = projection.pair_dual[self.corners]
+        multipliers[~self.is_minor] = projection.row_dual[: self.matrix.shape[0]]
+        used = self.problem.program.used.reshape(self.problem.shape)
+        theta = np.where(used, self._arrange(projection.theta), -np.inf)
+        return Solution(theta, multipliers, self._price(), projection.sweeps, status)
