@@ -7,7 +7,7 @@ import numpy as np
 from mtp2opt.arrays import Floats, Mask
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Likelihood:
     """The loss ``sum(exp(theta)) - <weights, theta>``, where weights are observed frequencies."""
 
@@ -19,7 +19,7 @@ class Likelihood:
         return mass - self.weights.ravel(), mass
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Squares:
     """The loss ``sum(weights * (theta - target) ** 2) / 2``, where weights sum to 1."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,6 +14,7 @@ from mtp2opt.model.staircase import Staircase
 from mtp2opt.solvers.options import Options, Solver
 from mtp2opt.solvers.registry import SOLVERS, installed
 
+_SMALL = 400  # cells up to which Dykstra always wins
 _MAX_INTERIOR_CELLS = 250_000  # as a last resort it must not take all the memory
 
 
@@ -37,46 +37,50 @@ def attempts(problem: Problem) -> Iterator[tuple[str, Solver]]:
 
 
 def _for_staircase(staircase: Staircase) -> Iterator[tuple[str, Solver]]:
-    """Weigh the sweeps that few knots cost Dykstra against the dense algebra that many cost."""
-    data, first, last = staircase.frequencies, staircase.first, staircase.last
-    cells, knots, corners = _survey(data, first, last, staircase.row_mass, staircase.column_mass)
-    short, long = sorted(data.shape)
-    sweeps = min(22 * (cells / (knots + 1)) ** 0.5, 8 * short)
-    lines = knots + corners
-    variables = knots + min(short, lines)
-    algebra = variables**2 * (8 + (min(long, lines) + 4 * knots) / 60)
-    steps = 1 if knots < 1 else 12
-    dykstra_ns = 6 * cells * (sweeps + 10)
-    knots_ns = 60_000 + 8 * data.size + steps * (50_000 + 0.3 * data.size + algebra / 2)
-    if knots_ns < dykstra_ns:
-        yield "knots", partial(_knots, int(3 * knots + 60))
-    yield "dykstra", partial(_dykstra, int(4 * sweeps + 300))
-    yield "knots", SOLVERS["knots"]
+    """Weigh the sweeps that few knots cost Dykstra against the dense algebra that many cost.
+
+    The constants are fitted to timings of both on simulated tables.
+    """
+    data = staircase.frequencies
+    cells, knots = data.size, 1.0
+    if cells > _SMALL:
+        margins = staircase.row_mass, staircase.column_mass
+        cells, knots = _survey(data, staircase.first, staircase.last, *margins)
+    most_sweeps = 8 * min(data.shape) + 10
+    break_even = min(0.95 * cells**0.6 - 30, 0.25 * (cells * most_sweeps) ** 0.5)
+    if knots < break_even:
+        yield "knots", partial(_knots, 1.6 * break_even + 20)
+    elif knots < 4 * break_even and cells > 5000:  # a cheap look, in case the guess is wrong
+        yield "knots", partial(_knots, break_even / 3)
+    sweeps = min(22 * (cells / (knots + 1)) ** 0.5, most_sweeps)
+    patience = min(max(1, knots / max(break_even, 50)) ** 2, 20)  # what knots would cost instead
+    yield "dykstra", partial(_dykstra, int(patience * (3 * sweeps + 200)))
+    yield "knots", partial(_knots, 4 * break_even + 300)
     yield "dykstra", SOLVERS["dykstra"]
+    yield "knots", SOLVERS["knots"]
     if cells <= _MAX_INTERIOR_CELLS:
         yield "interior", SOLVERS["interior"]
 
 
 def _dykstra(sweeps: int, problem: Problem, options: Options) -> Solution:
-    return SOLVERS["dykstra"](
-        problem, replace(options, max_iter=min(sweeps, options.max_iter or sweeps))
-    )
+    most = min(sweeps, options.max_iter or sweeps)
+    return SOLVERS["dykstra"](problem, Options(options.tol, most, options.deadline))
 
 
-def _knots(most: int, problem: Problem, options: Options) -> Solution:
+def _knots(most: float, problem: Problem, options: Options) -> Solution:
     from mtp2opt.solvers import knots
 
-    return knots.solve(problem, options, max_knots=most)
+    return knots.solve(problem, options, max_knots=min(int(most), knots.MAX_KNOTS))
 
 
 @summing_kernel
 def _survey(
     data: Floats, first: Ints, last: Ints, rows: Floats, columns: Floats
-) -> tuple[int, float, int]:
-    """Count the cells and corners of the support, and predict the number of knots.
+) -> tuple[int, float]:
+    """Count the cells of the support, and predict the number of knots.
 
-    On simulated tables that number is near ``7 * G ** 0.35``, with G the deviance that the
-    rank correlation explains. The sample size in G is read from the table's roughness, so that
+    On simulated tables that number is near ``7.5 * (1 + r**2) * G ** 0.35``, with G the deviance
+    that the rank correlation r explains. The sample size in G is read from the table's roughness, so that
     rescaled counts and noise-free tables are judged rightly.
     """
     m, n = data.shape
@@ -84,7 +88,7 @@ def _survey(
     for j in range(n):
         rank[j], inverse[j], below = below + columns[j] / 2, 1 / columns[j], below + columns[j]
         spread += columns[j] * rank[j] ** 2
-    cells = corners = 0
+    cells = 0
     below, covariance, row_spread, rough, expected = -0.5, 0.0, 0.0, 0.0, 0.0
     for i in range(m):
         cells += last[i] - first[i]
@@ -93,7 +97,6 @@ def _survey(
         for j in range(np.uint64(first[i]), np.uint64(last[i])):
             covariance += data[i, j] * rank[j] * row_rank
         if i:
-            corners += (first[i] != first[i - 1]) + (last[i] != last[i - 1])
             up, down, weight = 1 / rows[i - 1], 1 / rows[i], min(rows[i - 1], rows[i])
             for j in range(np.uint64(first[i]), np.uint64(max(last[i - 1] - 1, 0))):
                 k = j + np.uint64(1)
@@ -106,6 +109,6 @@ def _survey(
     size = expected / (rough + 1e-300)
     correlation = min(covariance / np.sqrt(spread * row_spread + 1e-300), 0.999999)
     if correlation < 0 and size * correlation**2 > 9:
-        return cells, 0.0, corners
+        return cells, 0.0
     deviance = -size * np.log1p(-(max(correlation, 0) ** 2))
-    return cells, min(7 * (1 + deviance) ** 0.35, cells), corners
+    return cells, min(7.5 * (1 + correlation**2) * (1 + deviance) ** 0.35, cells)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import log
 from numbers import Integral, Real
 from time import perf_counter
 
@@ -119,28 +120,30 @@ def _attempt(problem: Problem, name: str, solver: Solver, options: Options) -> O
     solution, tol = solver(problem, options), options.tol
     if name not in SOLVERS:
         solution = _validated(solution, problem)
-    answer = solution.theta
     if isinstance(problem.loss, Likelihood):
-        if problem.staircase is None and solution.multipliers is not None:
-            answer = np.where(problem.program.live.reshape(problem.shape), answer, -np.inf)
         with np.errstate(all="ignore"):
-            mass = np.exp(answer).sum()
-            if mass < 1 - tol and problem.caps_mass and _lacks_only_mass(problem, solution, tol):
-                return _fill(problem, name, solver, solution, options)
-            # A mass that is wrong by more than the tolerance must fail, not be mended.
-            if problem.normalises_afterwards:
-                answer = answer - np.log(mass)
-            elif abs(mass - 1) <= tol:
-                shift = np.log(mass)
-                if answer is not solution.theta:
-                    solution.theta -= shift
-                answer -= shift
+            mass = np.exp(_answer(problem, solution)).sum()
+        if mass < 1 - tol and problem.caps_mass and _lacks_only_mass(problem, solution, tol):
+            return _fill(problem, name, solver, solution, options)
+        # Rounding is mended before judging. A mass that is wrong by more must fail.
+        if 1e-15 < abs(mass - 1) <= tol and not problem.normalises_afterwards:
+            solution.theta -= log(mass)
+    answer = _answer(problem, solution)
+    if problem.normalises_afterwards and 0 < mass < np.inf:
+        answer = answer - log(mass)
     if solution.multipliers is None:
         return Outcome(answer, judge_answer(problem, answer, tol), name, solution)
     certificate = judge(problem, solution, tol)
     if not certificate.ok and certificate.error < 100 * tol and name not in OWN:
         certificate = judge_answer(problem, answer, tol)  # only its multipliers may be inexact
     return Outcome(answer, certificate, name, solution)
+
+
+def _answer(problem: Problem, solution: Solution) -> Floats:
+    """Replace the finite stand-ins for vanished cells, which come with multipliers, by -inf."""
+    if problem.staircase is not None or solution.multipliers is None:
+        return solution.theta
+    return np.where(problem.program.live.reshape(problem.shape), solution.theta, -np.inf)
 
 
 def _lacks_only_mass(problem: Problem, solution: Solution, tol: float) -> bool:
@@ -162,7 +165,7 @@ def _fill(
         if spare.any():
             second = Problem(Likelihood(spare / spare.sum()), constraints)
             solution = solver(second, options)
-            answer = np.where(second.program.live.reshape(problem.shape), solution.theta, -np.inf)
+            answer = _answer(second, solution)
             if abs((mass := np.exp(answer).sum()) - 1) <= tol:
                 answer -= np.log(mass)
                 return Outcome(answer, judge_outside(problem, answer, short, tol), name, short)

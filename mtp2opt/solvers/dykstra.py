@@ -19,12 +19,16 @@ def solve(problem: Problem, options: Options) -> Solution:
 
         return Split(problem).solve(options)
 
-    live, data = staircase.cells, staircase.frequencies
-    margins = staircase.row_mass, staircase.column_mass
+    live, data, columns = staircase.cells, staircase.frequencies, staircase.column_mass
+    width = len(columns)
+    if width % 64 == 0:  # a column's cells would share a few cache sets, at five times the cost
+        live, data = (np.pad(table, ((0, 0), (0, 8))) for table in (live, data))
+        columns = np.pad(columns, (0, 8), "edge")
+    margins = staircase.row_mass, columns
     projection = Projection(minors_of(live))
     base, ballast = starting_point(data, live, *margins), np.zeros(data.size)
     state = projection.pair_dual, projection.theta, projection.inverse
     model = base, data.ravel(), live, *margins, 1.0, ballast, *state
     status = next(newton_steps(projection, lambda: linearise(*model), base, live, data, options))
-    theta = np.where(live, projection.theta.reshape(live.shape), -np.inf)
+    theta = np.where(live[:, :width], projection.theta.reshape(live.shape)[:, :width], -np.inf)
     return Solution(staircase.expand(theta), iterations=projection.sweeps, status=status)

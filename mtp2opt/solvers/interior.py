@@ -18,7 +18,7 @@ from mtp2opt.solvers.options import Options
 _MAX_STEPS = 200
 # Proximal terms, relative to a row's and a typical cell's weight. They let rows be dependent and cells have
 # no curvature, and do not move the solution.
-_SOFTNESS, _RIDGE = 1e-10, 1e-9
+_SOFTNESS, _RIDGE = 1e-8, 1e-9
 
 
 def solve(problem: Problem, options: Options) -> Solution:
@@ -94,16 +94,19 @@ class _CentralPath:
         if problem.caps_mass:
             self.squares.data[-len(self.live) :] = 0
 
+        force = self.typical  # a guess at the multipliers, which grow with the data's roughness
         if isinstance(loss, Squares):
             self.theta = loss.target.ravel()[self.used]
         else:
+            independent = np.outer(loss.weights.sum(axis=1), loss.weights.sum(axis=0))
+            force = max(force, 0.1 * np.linalg.norm(loss.weights - independent))
             self.theta = np.log((loss.weights.ravel()[self.used] + self.typical) / 2)
         self.theta = np.clip(self.theta, self.farkas.low[self.used], self.farkas.high[self.used])
         self.base = self.theta.copy()
         self.slack = np.maximum(self.matrix @ self.theta - self.bound, 1) * self.signed
-        self.dual = self.typical * self.signed / np.maximum(self.slack, 1)
+        self.dual = force * self.signed / np.maximum(self.slack, 1)
         if problem.caps_mass:
-            self.slack[-1], self.dual[-1] = self.typical, 1
+            self.slack[-1], self.dual[-1] = force, 1
         self._linearise()
 
     def solution(self) -> Solution:

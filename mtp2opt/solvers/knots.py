@@ -17,10 +17,10 @@ from mtp2opt.solvers import merged
 from mtp2opt.solvers.options import Options
 
 _MAX_STEPS = 500
-_MAX_KNOTS = 6000  # the dense Hessian then takes about 1 GB
+MAX_KNOTS = 6000  # the dense Hessian then takes about 1 GB
 
 
-def solve(problem: Problem, options: Options, *, max_knots: int = _MAX_KNOTS) -> Solution:
+def solve(problem: Problem, options: Options, *, max_knots: int = MAX_KNOTS) -> Solution:
     """Solve under total positivity alone. An iteration is one Newton step."""
     staircase = problem.staircase
     assert staircase is not None
@@ -68,9 +68,9 @@ class _WorkingSet:
         )
         if len(new) == 0 and error <= tol * 1e-2 and residual <= tol * 1e-5:
             return "optimal"
-        if len(self.knots) > max_knots:
-            return "too many knots"
         new = new[np.argsort(slope)[: max(20, len(self.knots))]]
+        if len(self.knots) + len(new) // 2 > max_knots:
+            return "too many knots"
         self.knots, self.odds = np.r_[self.knots, new], np.r_[self.odds, np.zeros(len(new))]
         self.row_cuts, self.column_cuts, self.ratio, places = merged.recut(
             self.row_cuts, self.column_cuts, self.ratio, *self.corners, self.knots
@@ -136,6 +136,7 @@ def _newton_step(
     factor = _cholesky(hessian[:n, :n])
     reduced = blas.dtrsm(1, factor, hessian[n:, :n], side=1, lower=1, trans_a=1)
     schur = blas.dsyrk(-1, reduced, 1, hessian[n:, n:], lower=1)
+    del hessian  # the largest array of the fit
     step = np.ones(len(schur))
     if len(odds):
         curvature = schur[:-1, :-1]

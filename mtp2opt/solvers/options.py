@@ -10,7 +10,7 @@ from time import perf_counter
 from mtp2opt.model.problem import Problem, Solution
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Options:
     """When a solver should stop.
 
