@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from mtp2opt.cli.model_options import credited, source_argument
 from mtp2opt.cli.options import count_options, json_option, output_option, plot_option, print_json
 
 if TYPE_CHECKING:
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("source", metavar="FILE", required=False)
-@click.option("--example", type=click.Choice(["census"]), help="Use bundled data, not a file.")
+@source_argument("counts", "FILE")
 @click.option(
     "--delta", default=0.05, metavar="D", help="The probability of failure.", show_default=True
 )
@@ -37,8 +37,7 @@ if TYPE_CHECKING:
 @json_option
 @count_options
 def bounds(
-    source: str | None,
-    example: str | None,
+    source: str,
     delta: float,
     top: int,
     method: str,
@@ -53,13 +52,11 @@ def bounds(
     FILE has symbol,count lines, or one observation a line; - is standard input. The number of
     possible symbols need not be known.
     """
-    if (source is None) == (example is None):
-        raise click.UsageError("give either a FILE or --example census")
-
     from mtp2opt import io, linf
 
     with io.atomic_outputs(data=output, plot=plot, inputs=[source]) as (data_path, plot_path):
-        counts, description = _load(source, example, reading)
+        read = io.read_counts(source, **reading)
+        counts = dict(zip(read.symbols, read.counts.tolist(), strict=True))
         radius = linf.radius(counts, delta=delta, method=method, m=order)
         found = linf.intervals(counts, delta=delta)
         if plot_path:
@@ -74,22 +71,11 @@ def bounds(
         print_json({"radius": radius, **settings, "unseen_high": found.unseen_high, "top": rows})
     else:
         click.echo(
-            f"{description}\n\n"
+            f"{credited(read.description)}\n\n"
             f"Radius {min(radius, 1):.4g} ({method}): no frequency is further than this from its "
             f"probability.\n\nIntervals that hold for all symbols at once:\n{found.table(top)}\n\n"
             f"The radius and the intervals each fail with probability at most {delta:g}."
         )
-
-
-def _load(source: str | None, example: str | None, reading: dict[str, Any]) -> tuple[Any, str]:
-    """Return labelled counts and a line that describes them."""
-    from mtp2opt import datasets, io
-
-    if source is not None:
-        read = io.read_counts(source, **reading)
-        return dict(zip(read.symbols, read.counts.tolist(), strict=True)), read.description
-    series = datasets.load(str(example))
-    return series, f"{example}: {len(series):,} symbols, {series.sum():,.0f} observations"
 
 
 def _columns(found: "Intervals") -> dict[str, Any]:

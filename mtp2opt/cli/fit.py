@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mtp2opt.cli.model_options import model_options, solver_options, source_argument
+from mtp2opt.cli.model_options import credited, model_options, solver_options, source_argument
 from mtp2opt.cli.options import json_option, output_option, plot_option, print_json, table_options
 
 if TYPE_CHECKING:
@@ -45,9 +45,11 @@ def fit(
             result.labels = table.row_labels or range(m), table.column_labels or range(n)
             result.plot().savefig(plot_path, dpi=150)
     if as_json:
-        print_json({"pmf": result.pmf, **summary(result), **labels, "read": table.description})
+        print_json(
+            {"pmf": result.pmf, **summary(result), **labels, "read": credited(table.description)}
+        )
     else:
-        click.echo(f"{table.description}\n\n{result}")
+        click.echo(f"{credited(table.description)}\n\n{result}")
 
 
 def summary(result: "Fit") -> dict[str, Any]:

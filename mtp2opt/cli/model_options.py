@@ -120,3 +120,10 @@ def source_argument(kind: str, metavar: str) -> Callable[[Command], Command]:
         return choose
 
     return decorate
+
+
+def credited(description: str) -> str:
+    """In a line on what was read, replace a bundled data set's path by its name and source."""
+    for dataset in map(datasets.info, datasets.names()):
+        description = description.replace(str(dataset.path), f"{dataset.name} [{dataset.citation}]")
+    return description

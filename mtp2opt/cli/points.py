@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mtp2opt.cli.fit import summary
-from mtp2opt.cli.model_options import model_options, solver_options, source_argument
+from mtp2opt.cli.model_options import credited, model_options, solver_options, source_argument
 from mtp2opt.cli.options import (
     Command,
     comma_list,
@@ -50,7 +50,7 @@ def _read(values: dict[str, Any], text: list[int]) -> tuple[list[Any], str]:
     wanted = [values["x"], values["y"], *filter(None, [values["weights"]])]
     read = io.read_columns(values["source"], *wanted, text=text, **values["reading"])
     pairs = zip(read.arrays, read.names, strict=True)
-    return [pd.Series(array, name=name) for array, name in pairs], read.description
+    return [pd.Series(array, name=name) for array, name in pairs], credited(read.description)
 
 
 def _outputs(values: dict[str, Any]) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from mtp2opt.cli.model_options import source_argument
+from mtp2opt.cli.model_options import credited, source_argument
 from mtp2opt.cli.options import json_option, plot_option, print_json, table_options
 
 
@@ -41,6 +41,8 @@ def significance(
             result.plot().savefig(plot_path, dpi=150)
     if as_json:
         keys = "statistic", "pvalue", "standard_error", "null", "n_resamples"
-        print_json({key: getattr(result, key) for key in keys} | {"read": table.description})
+        print_json(
+            {key: getattr(result, key) for key in keys} | {"read": credited(table.description)}
+        )
     else:
-        click.echo(f"{table.description}\n\n{result}")
+        click.echo(f"{credited(table.description)}\n\n{result}")

@@ -187,7 +187,8 @@ def _edges(
     if values.min() == values.max():
         raise InputError(f"{name} is constant ({values[0]:g}), so the points have no density")
     if isinstance(side, int):
-        side = np.linspace(*((values.min(), values.max()) if ends is None else ends), side + 1)
+        low, high = (values.min(), values.max()) if ends is None else ends
+        side = np.linspace(low, high, side + 1)
         if not (np.diff(side) > 0).all():
             raise InputError(f"the range of {name} is too narrow for so many bins")
     elif ends is not None and (ends != side[[0, -1]]).any():

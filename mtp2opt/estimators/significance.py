@@ -146,7 +146,7 @@ def likelihood_ratio_test(
         with np.errstate(divide="ignore", invalid="ignore"):
             ratio = fits - np.log(independent) if null == "independence" else np.log(tables) - fits
             terms = np.where(tables > 0, tables * ratio, 0)
-        return np.maximum(2 * total * terms.sum(axis=(-2, -1)), 0)
+        return np.asarray(np.maximum(2 * total * terms.sum(axis=(-2, -1)), 0))
 
     shuffled = random_table(*(margin.astype(np.int64) for margin in margins))
     generator, batch = np.random.default_rng(rng), 1 + _BATCH_CELLS // table.size

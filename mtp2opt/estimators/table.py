@@ -91,8 +91,8 @@ def fit_table(
     problem = likelihood_problem(table, given, estimator, floor)
     outcome = solve(problem, solver, tol=tol, max_iter=max_iter, time_limit=time_limit, stop=stop)
     account = outcome.solver, outcome.solution.iterations, outcome.solution.status
-    statement = given, estimator, floor, labels_of(counts)
-    fit = Fit(table, outcome.answer, outcome.certificate, *account, *statement)
+    found = outcome.answer, outcome.certificate, *account
+    fit = Fit(table, *found, given, estimator, floor, labels_of(counts))
     if not outcome.certificate.ok:
         raise NotConvergedError(outcome.complaint, fit)
     return fit

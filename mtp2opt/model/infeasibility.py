@@ -22,10 +22,10 @@ def check_cell_bounds(problem: Problem) -> None:
         least, most = (np.exp(np.minimum(end, 1)).sum() for end in (low, high))
         if least > 1 + 1e-12:
             blame = single & (program.equality | (program.levels > 0))
-            raise program.conflict(1.0 * blame, f"needs a total mass of at least {least:.6g}")
+            raise program.conflict(blame, f"needs a total mass of at least {least:.6g}")
         if most < 1 - 1e-12:
             blame = single & (program.equality | (program.levels < 0))
-            raise program.conflict(1.0 * blame, f"allows a total mass of at most {most:.6g}")
+            raise program.conflict(blame, f"allows a total mass of at most {most:.6g}")
 
 
 def cell_bounds(program: Program) -> tuple[Mask, Floats, Floats]:

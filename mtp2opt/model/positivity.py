@@ -56,10 +56,10 @@ def _residuals(
     for j in range(n):
         margins = max(margins, abs(column_excess[j]) / column_mass[j])
 
-    flat, local, one = (theta.ravel(), p.ravel(), data.ravel()), 0.0, np.int64(1)
+    flat, local = (theta.ravel(), p.ravel(), data.ravel()), 0.0
     for upwards in (False, True):
-        local = max(local, _strips(*flat, first, last, n, one, upwards))
-        local = max(local, _strips(*flat, top, bottom, one, n, upwards))
+        for starts, ends, down, across in ((first, last, n, 1), (top, bottom, 1, n)):
+            local = max(local, _strips(*flat, starts, ends, down, across, upwards))
     return outside, margins, primal, dual, gap, local
 
 

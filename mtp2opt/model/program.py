@@ -59,15 +59,19 @@ class Program:
         lengths, scale = np.diff(matrix.indptr), np.ones(len(bound))
         scale[lengths > 0] = np.maximum.reduceat(abs(matrix.data), matrix.indptr[:-1][lengths > 0])
         matrix.data /= np.repeat(scale, lengths)
-        vectors = [bound / scale, equality, source, np.arange(len(bound)), np.ones(cells, bool)]
-        return cls(matrix, *vectors, tuple(map(name_of, constraints)), shape)
+        names, places = tuple(map(name_of, constraints)), np.arange(len(bound))
+        return cls(
+            matrix, bound / scale, equality, source, places, np.ones(cells, bool), names, shape
+        )
 
     @classmethod
     def of_staircase(cls, staircase: Staircase, name: str, shape: Shape) -> Program:
         """State total positivity on its support, with minors that skip the empty lines."""
         index, cells = staircase.rows[:, None] * shape[1] + staircase.columns, staircase.cells
         i, j = minors_of(cells).nonzero()
-        corners = index[i[:, None] + [0, 0, 1, 1], j[:, None] + [0, 1, 0, 1]]
+        corners = np.column_stack(
+            [index[i + down, j + across] for down, across in np.ndindex(2, 2)]
+        )
         live = np.zeros(shape[0] * shape[1], bool)
         live[index[cells]] = True
         matrix, count = repeat_row([1, -1, -1, 1], corners, live.size), len(corners)
@@ -85,7 +89,7 @@ class Program:
         """Keep the live cells and the rows that still bind once the others vanish."""
         kept = replace(self.select(rows), live=live)
         if (impossible := kept.bound == np.inf).any():
-            raise kept.conflict(impossible.astype(float), "gives the data no probability")
+            raise kept.conflict(impossible, "gives the data no probability")
         return kept
 
     @property
@@ -109,9 +113,11 @@ class Program:
         """Return the most by which a row is broken."""
         return float(np.where(self.equality, abs(slack), -slack).max(initial=0))
 
-    def conflict(self, multipliers: Floats, verdict: str = "has no solution") -> InfeasibleError:
+    def conflict(
+        self, multipliers: Floats | Mask, verdict: str = "has no solution"
+    ) -> InfeasibleError:
         """Name the constraints and cells that carry a proof of infeasibility."""
-        weight = abs(multipliers) / abs(multipliers).max()
+        weight = np.true_divide(abs(multipliers), abs(multipliers).max())
         names = dict.fromkeys(self.names[index] for index in self.source[weight > 1e-4])
         blame = abs(self.matrix).T @ weight
         worst = np.argsort(-blame, kind="stable")[: min(6, np.sum(blame > 1e-2 * blame.max()))]

@@ -28,8 +28,8 @@ def plot_quantiles(
     weights = counts[rows, columns]
     areas = np.clip(3000 / len(rows), 2, 30) * weights / np.median(weights)
     many = len(rows) > 5000
-    style = {"c": "grey", "alpha": 0.2 if many else 0.5, "linewidths": 0, "rasterized": many}
-    axes.scatter(xs[rows], ys[columns], np.minimum(areas, 30 if many else 400), **style)
+    areas, alpha = np.minimum(areas, 30 if many else 400), 0.2 if many else 0.5
+    axes.scatter(xs[rows], ys[columns], areas, "grey", alpha=alpha, linewidths=0, rasterized=many)
     for level in sorted(curves, reverse=True):
         colour = colormaps["plasma"](0.85 * level)
         axes.step(xs, curves[level], where="mid", color=colour, linewidth=2, label=f"{level:g}")

@@ -54,5 +54,5 @@ def _as_printed(problem: Problem, options: Options) -> Solution:
             "optimal" if change <= _STEP_CHANGE * np.linalg.norm(new) else None
         ):
             break
-    theta = theta.reshape(problem.shape).copy()
-    return Solution(theta, iterations=sweeps, status=status or "iteration limit")
+    table = theta.reshape(problem.shape).copy()
+    return Solution(table, iterations=sweeps, status=status or "iteration limit")

@@ -80,8 +80,8 @@ def _survey(
     """Count the cells of the support, and predict the number of knots.
 
     On simulated tables that number is near ``7.5 * (1 + r**2) * G ** 0.35``, with G the deviance
-    that the rank correlation r explains. The sample size in G is read from the table's roughness, so that
-    rescaled counts and noise-free tables are judged rightly.
+    that the rank correlation r explains. The sample size in G is read from the table's roughness,
+    so that rescaled counts and noise-free tables are judged rightly.
     """
     m, n = data.shape
     rank, inverse, below, spread = np.empty(n), np.empty(n), -0.5, 0.0

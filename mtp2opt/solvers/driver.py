@@ -159,7 +159,7 @@ def _fill(
     observed, tol, status = problem.loss.weights > 0, options.tol, NOT_TIGHT
     spare = ~observed & (cell_bounds(problem.full_program)[2] > -np.inf).reshape(problem.shape)
     ends = (np.where(observed, short.theta + side * tol / 100, side * np.inf) for side in (-1, 1))
-    constraints = *problem.constraints, *problem.convex, *problem.guards, Stencil([[1]], *ends)
+    constraints = problem.constraints + problem.convex + problem.guards + (Stencil([[1]], *ends),)
     # The second problem is infeasible when cells that must vanish drag spare ones with them.
     with suppress(InfeasibleError):
         if spare.any():

@@ -22,7 +22,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     live, data, columns = staircase.cells, staircase.frequencies, staircase.column_mass
     width = len(columns)
     if width % 64 == 0:  # a column's cells would share a few cache sets, at five times the cost
-        live, data = (np.pad(table, ((0, 0), (0, 8))) for table in (live, data))
+        live, data = np.pad(live, ((0, 0), (0, 8))), np.pad(data, ((0, 0), (0, 8)))
         columns = np.pad(columns, (0, 8), "edge")
     margins = staircase.row_mass, columns
     projection = Projection(minors_of(live))

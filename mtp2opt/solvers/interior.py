@@ -16,8 +16,8 @@ from mtp2opt.solvers.normal import normal_equations
 from mtp2opt.solvers.options import Options
 
 _MAX_STEPS = 200
-# Proximal terms, relative to a row's and a typical cell's weight. They let rows be dependent and cells have
-# no curvature, and do not move the solution.
+# Proximal terms, relative to a row's and a typical cell's weight. They let rows be dependent
+# and cells have no curvature, and do not move the solution.
 _SOFTNESS, _RIDGE = 1e-8, 1e-9
 
 
@@ -94,6 +94,8 @@ class _CentralPath:
         if problem.caps_mass:
             self.squares.data[-len(self.live) :] = 0
 
+        lines = [np.where(m > 0, m, 1) for m in (loss.weights.sum(1), loss.weights.sum(0))]
+        self.ridge = _RIDGE * np.minimum(np.minimum.outer(*lines), self.typical).ravel()[self.used]
         force = self.typical  # a guess at the multipliers, which grow with the data's roughness
         if isinstance(loss, Squares):
             self.theta = loss.target.ravel()[self.used]
@@ -115,11 +117,12 @@ class _CentralPath:
         rows = len(self.program.bound)
         return Solution(theta, self.dual[:rows].copy(), self._price(), self.steps)
 
+    @np.errstate(all="ignore")  # a step that overflows is refused below
     def step(self) -> bool:
         """Take a predictor-corrector step, and say whether that was possible."""
         slack, dual, signed = self.slack, self.dual, self.signed
         pivot = np.where(signed, dual, 1)
-        self.curvature += _RIDGE * self.typical
+        self.curvature += self.ridge
         scale = abs(dual) + 1 / (self.squares @ (1 / self.curvature) + 1)
         self.stiffness = 1 / (slack / pivot + _SOFTNESS / scale)
         try:
@@ -150,7 +153,7 @@ class _CentralPath:
                 signed * (aim / count - length * d_slack * d_dual)
             )
         length = min(1, 0.995 * length)
-        if not np.isfinite(move.sum() + d_dual.sum()):
+        if not np.isfinite(move.sum() + d_dual.sum() + d_slack.sum()):
             return False
         self.base += np.log(np.maximum(1 + length * (self.theta + move - self.base), 0.1))
         self.theta += length * move

@@ -115,7 +115,7 @@ class _WorkingSet:
             )
             across, down, odds = _newton_step(*flipped, observed, self.odds)
         change = odds - self.odds
-        pull = down @ rows + across @ columns + change @ observed
+        pull = float(down @ rows + across @ columns + change @ observed)
         length = merged.line_search(p, self.ratio, down, across, places, change, pull)
         self.odds = odds if length == 1 else self.odds + length * change
 
@@ -174,14 +174,14 @@ def _nonnegative_minimum(hessian: Floats, linear: Floats) -> Floats:
             x[at] = 0
             wrong = x < 0
             wrong[at] = push < -1e-16
-        count = np.count_nonzero(wrong)
+        count = int(np.count_nonzero(wrong))
         if count == 0:
             break
         fewest, patience = (count, 3) if count < fewest else (fewest, patience - 1)
         if patience < 0:  # one pivot at a time cannot cycle
             wrong[: wrong.nonzero()[0][-1]] = False
         held ^= wrong
-    return np.maximum(x, 0)
+    return np.asarray(np.maximum(x, 0))
 
 
 def _cholesky(matrix: Floats) -> Floats:
@@ -193,4 +193,4 @@ def _cholesky(matrix: Floats) -> Floats:
             factor, failed = lapack.dpotrf(ridged, lower=1, clean=0)
     if failed:
         raise np.linalg.LinAlgError
-    return factor  # type: ignore[no-any-return]
+    return np.asarray(factor)

@@ -65,7 +65,7 @@ def _recut_axis(old: Ints, corners: Mask, knots: Ints, places: Ints) -> tuple[In
 
 @summing_kernel
 def balance(p: Floats, ratio: Floats, rows: Floats, columns: Floats) -> float:
-    """Turn `p` from exp(ratio) into a table with matched rows, then columns; return the mismatch."""
+    """Turn `p` from exp(ratio) into a table with matched rows, then columns; return the error."""
     m, n = p.shape
     totals, shifts, error = np.zeros(n), np.empty(n), 0.0
     for i in range(m):

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Mask
+from mtp2opt.arrays import Floats, Ints, Mask
 from mtp2opt.jit import kernel
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.sweeps import accelerated_sweeps, find_runs
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+RowArrays = tuple[Ints, Ints, Floats, Floats]
 
 _MAX_SWEEPS = 200_000
 _CHUNK = 5_000_000  # cell visits between looks at the clock, and at Ctrl-C
@@ -27,7 +29,7 @@ class SparseRows:
         matrix.sum_duplicates()  # now, or SciPy reorders the entries later, under our copies
         self.table = np.column_stack([bound, np.where(equality, -np.inf, 0), np.zeros(len(bound))])
         starts, cells = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-        self.arrays = starts, cells, matrix.data, self.table
+        self.arrays: RowArrays = starts, cells, matrix.data, self.table
 
     def measure(self, inverse: Floats) -> None:
         """Take the rows' lengths in the metric with these inverse weights."""
@@ -49,7 +51,7 @@ class Projection:
         m, n = minors.shape[0] + 1, minors.shape[1] + 1
         size = m * n
         self.rows, self.width, self.sweeps, self._momentum = rows, n, 0, momentum
-        self._sparse = rows.arrays if rows else _NO_ROWS
+        self._sparse: RowArrays = rows.arrays if rows else _NO_ROWS
         self._state = np.zeros((3, 2 * size + len(self._sparse[3])))
         self._metric, self._pools = np.zeros((3, size)), np.empty((max(m, n), 4))
         self._most = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS

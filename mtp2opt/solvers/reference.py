@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mtp2opt.model.certificate import judge
 from mtp2opt.model.conic import ConicModel, formulate, run
 from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.options import Options
@@ -18,14 +19,29 @@ _SETTINGS = {
 # Their tolerances over the certificate's. The interior point methods stop on the gap, which is
 # about the square of the error in p.
 _TIGHTNESS = {"ecos": 1e-7, "clarabel": 1e-7, "scs": 1e-4}
+# Clarabel stalls early on about one small table in 200, and seldom on the same one twice.
+_VARIATIONS = (
+    {"static_regularization_constant": 1e-11, "min_switch_step_length": 1e-3},
+    {"max_step_fraction": 0.8},
+)
 
 
 def solve(name: str, problem: Problem, options: Options) -> Solution:
     """Solve any problem with the named conic solver."""
+    solution = _solve(name, problem, options, {})
+    if name == "clarabel" and options.stop == "certificate":
+        for variation in _VARIATIONS:
+            if solution.status != "optimal inaccurate" or judge(problem, solution, options.tol / 2):
+                break
+            solution = _solve(name, problem, options, variation)
+    return solution
+
+
+def _solve(name: str, problem: Problem, options: Options, variation: dict[str, Any]) -> Solution:
     start, program = perf_counter(), problem.program
     model = formulate(problem, program, caps_mass=problem.caps_mass)
     built = perf_counter()
-    status = run(model.problem, name.upper(), **_settings(name, model, options))
+    status = run(model.problem, name.upper(), **_settings(name, model, options) | variation)
     theta, multipliers = np.full(program.live.size, -np.inf), np.zeros(len(program.bound))
     if model.variable.value is None:
         return Solution(np.full(problem.shape, np.nan), multipliers, status=status)
