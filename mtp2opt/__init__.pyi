@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import harness as harness
 from . import io as io
 from . import linf as linf
 from . import metrics as metrics

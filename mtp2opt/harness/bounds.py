@@ -1,0 +1,340 @@
+"""Test confidence radii on known distributions: how wide they are, and whether they cover."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from math import ceil, nan
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from mtp2opt import linf
+from mtp2opt.arrays import Floats, as_finite
+from mtp2opt.errors import InputError
+from mtp2opt.harness.child import describe
+from mtp2opt.harness.fingerprint import fingerprint
+from mtp2opt.harness.naming import by_name, named, parameters_of
+from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, check_count, run
+from mtp2opt.harness.store import Row
+from mtp2opt.harness.study import Study, grouped, number, text_table
+from mtp2opt.linf.inputs import as_delta, as_distribution, as_size
+from mtp2opt.linf.oracle import MAX_EXACT_N, MIN_EXACT_DELTA
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+METHODS = *linf.METHODS, "intervals", *(f"known:{name}" for name in linf.KNOWN_METHODS)
+MAX_SYMBOLS = 10**7
+
+_BLOCK = 100  # samples in a task, fixed so that results do not depend on how tasks are shared out
+_MAX_SIMULATED = 20_000
+_FALSE_ALARM = 0.01
+_TIE = 1e-9  # in counts, as in the exact oracle
+_SETTING = "distribution", "n", "delta"
+
+
+class BoundsCheck(Study):
+    """What `check_bounds` found.
+
+    `to_frame` has one row for each distribution, n, delta and method, with the columns:
+
+    - ``radius``: the mean radius.
+    - ``oracle``, ``simulated_oracle``: the true quantile of the largest error, computed and
+      simulated; ``ratio`` and ``simulated_ratio`` divide the radius by them. NaN if out of reach.
+    - ``coverage``: the share of the samples that the radius covered.
+    - ``coverage_low``, ``coverage_high``: Clopper-Pearson limits that hold for all rows at once
+      with probability 99%. For a bound that depends on p alone, both are the exact coverage.
+    - ``under_covers``: whether even the upper limit is below 1 - delta.
+    - ``note``: the exception, if the method raised one.
+
+    Examples
+    --------
+    >>> thin = {"thin": lambda counts, delta: 0.05}
+    >>> report = check_bounds([0.5, 0.5], n=100, methods=thin, rng=0)
+    >>> [row["method"] for row in report.failures]
+    ['thin']
+    """
+
+    kind = "bounds"
+
+    @cached_property
+    def _summary(self) -> list[Row]:
+        oracles = grouped((row for row in self.rows if row["block"] == "oracle"), *_SETTING)
+        cells = grouped((row for row in self.rows if row["block"] != "oracle"), *_SETTING, "method")
+        return [
+            dict(zip((*_SETTING, "method"), key, strict=True))
+            | _summarise(blocks, oracles.get(key[:-1], [{}])[0], _FALSE_ALARM / len(cells))
+            for key, blocks in cells.items()
+        ]
+
+    def records(self) -> list[Row]:
+        """Return the rows of `to_frame` as dictionaries."""
+        return self._summary
+
+    @property
+    def failures(self) -> list[Row]:
+        """The rows in which a bound under-covers or raised an exception."""
+        return [row for row in self.records() if row["under_covers"] or row["note"]]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no bound was caught under-covering or raising. That is evidence, not proof."""
+        return not self.failures and not self.missing
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def plot(self) -> Figure:
+        """Draw each method's mean radius and the oracle against n.
+
+        Examples
+        --------
+        >>> figure = check_bounds("zipf", n=[100, 1000], replicates=10, rng=0).plot()
+        """
+        from mtp2opt.plot.curves import plot_curves
+
+        # A delta that changes with n belongs in one panel.
+        rows = self.records()
+        varying = len(grouped(rows, "n", "delta")) == len(grouped(rows, "n"))
+        panels = {}
+        for key, members in grouped(rows, *["distribution", "delta"][: 2 - varying]).items():
+            deltas = {row["delta"] for row in members}
+            level = f"δ = {deltas.pop():g}" if len(deltas) == 1 else "δ depends on n"
+            lines = {}
+            for (method,), line in grouped(members, "method").items():
+                sizes = [row["n"] for row in line]
+                lines[method] = sizes, [row["radius"] for row in line]
+            best = [row["oracle" if row["oracle"] >= 0 else "simulated_oracle"] for row in line]
+            panels[f"{key[0]}, {level}"] = lines | {"oracle": (sizes, best)}
+        return plot_curves(panels, xlabel="sample size n", ylabel="mean radius", guides=["oracle"])
+
+    def _describe(self) -> str:
+        lines = [
+            [
+                row["distribution"],
+                f"{row['n']:,}",
+                f"{row['delta']:.3g}",
+                row["method"],
+                number(row["radius"], ".4g"),
+                number(row["ratio" if row["ratio"] >= 0 else "simulated_ratio"], ".2f"),
+                number(row["coverage"], ".4f"),
+                "ERROR"
+                if row["note"]
+                else "{coverage_low:.4f} to {coverage_high:.4f}".format(**row),
+                "UNDER-COVERS" * row["under_covers"],
+            ]
+            for row in self.records()
+        ]
+        header = [*_SETTING, "method", "radius", "/ oracle", "coverage", "interval", ""]
+        notes = [
+            f"{name}: {note}" for name, note in grouped(self.failures, "method", "note") if note
+        ]
+        verdict = f"OK: none under-covers in {self.settings['replicates']:,} samples each."
+        if self.failures:
+            verdict = f"FAILED: {len(self.failures):,} of {len(lines):,} rows."
+        return "\n".join([text_table(header, lines), *notes, "", verdict])
+
+
+def _summarise(blocks: list[Row], oracle: Row, level: float) -> Row:
+    samples, misses, total = (sum(b[key] for b in blocks) for key in ("samples", "misses", "total"))
+    note = next((block["note"] for block in blocks if block["note"]), "")
+    least, most = map(float, linf.clopper_pearson(misses, samples, delta=level))
+    if (exact := oracle.get("misses", {}).get(blocks[0]["method"], nan)) >= 0:
+        least = most = exact
+    radius, missed = total / samples, misses / samples
+    if note:
+        radius = missed = least = most = nan
+    quantile, simulated = oracle.get("exact", nan), oracle.get("simulated", nan)
+    return {
+        "radius": radius,
+        "oracle": quantile,
+        "ratio": radius / (quantile or nan),
+        "simulated_oracle": simulated,
+        "simulated_ratio": radius / (simulated or nan),
+        "coverage": 1 - missed,
+        "coverage_low": 1 - most,
+        "coverage_high": 1 - least,
+        "under_covers": least > blocks[0]["delta"] * (1 + 1e-9),
+        "replicates": samples,
+        "note": note,
+    }
+
+
+def check_bounds(
+    distributions: Any = ("zipf", "uniform"),
+    *,
+    n: Any = (100, 1000, 10_000),
+    delta: Any = 0.05,
+    methods: Any = ("majorization", "moment", "bernstein", "mcdiarmid"),
+    replicates: int = 1000,
+    rng: Seed = None,
+    **running: Unpack[Running],
+) -> BoundsCheck:
+    """Measure the width and the coverage of bounds on the largest error of observed frequencies.
+
+    All methods see the same samples. A radius that is NaN counts as a miss.
+
+    Parameters
+    ----------
+    distributions
+        Probabilities, a name, a list of names, or a dictionary of either. The names are "census",
+        and "zipf" (exponent 1.1) and "uniform" on 100 symbols, or as in "zipf:5000".
+    n : int or list of int
+        The sample sizes.
+    delta : float or callable, or a list of them
+        The probabilities of failure. A function takes n.
+    methods : list or dict
+        Names from `linf.METHODS`; "intervals"; "known:" and a name from `linf.KNOWN_METHODS`;
+        or functions ``bound(counts, delta)``, whose counts include the zeros. A function whose
+        first parameter is ``p`` is called as ``bound(p, n, delta)``, and its coverage is exact.
+    replicates : int
+        The number of samples for each distribution, n and delta.
+    rng : int, SeedSequence or Generator, optional
+        The seed.
+    **running
+        `workers`, `scheduler`, `save` and `progress`, as in `run_study`.
+
+    Returns
+    -------
+    BoundsCheck
+        The verdict `ok`, and a row for each combination.
+
+    Examples
+    --------
+    >>> report = check_bounds("zipf", n=1000, methods=["majorization"], replicates=100, rng=0)
+    >>> report.ok, report.to_frame()["ratio"].round(1).item()
+    (True, 1.1)
+    """
+    check_count("replicates", replicates)
+    if replicates > _BLOCK * MAX_TASKS:
+        raise InputError(f"replicates must be at most {_BLOCK * MAX_TASKS:,}")
+    pmfs, bounds = _as_pmfs(distributions), named("method", methods)
+    for bound in bounds.values():
+        if not (callable(bound) or (isinstance(bound, str) and bound in METHODS)):
+            choices = ", ".join(METHODS)
+            raise InputError(f"unknown method {bound!r:.60}; give a function or one of {choices}")
+    blocks = ["oracle", *range(ceil(replicates / _BLOCK))]
+    grid = [
+        {"distribution": {name: p}, "n": size, "delta": as_delta(level), "block": blocks}
+        for name, p in pmfs.items()
+        for size in map(as_size, _several(n))
+        for level in dict.fromkeys(d(size) if callable(d) else d for d in _several(delta))
+    ]
+    settings = {"methods": fingerprint(bounds), "replicates": replicates}
+    return run(BoundsCheck, partial(_task, bounds, replicates), grid, settings, rng=rng, **running)
+
+
+def _several(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
+def _as_pmfs(given: Any) -> dict[str, Floats]:
+    if isinstance(given, Mapping):
+        one = given and all(isinstance(value, Real) for value in given.values())
+        pairs = [("p", given)] if one else list(given.items())
+    elif all(isinstance(item, Real) for item in _several(given)):
+        pairs = [("p", given)]
+    else:
+        pairs = [
+            (p if isinstance(p, str) else f"p{k}", p) for k, p in enumerate(_several(given), 1)
+        ]
+    return by_name("distribution", [(str(name), _as_pmf(p)) for name, p in pairs])
+
+
+def _as_pmf(p: Any) -> Floats:
+    if not isinstance(p, str):
+        as_distribution(p)  # that form is sorted and has no zeros; a user's bound may need both
+        weights = as_finite(list(p.values()) if isinstance(p, Mapping) else p, "p")
+    elif p == "census":
+        from mtp2opt import datasets
+
+        weights = datasets.load(p).to_numpy(float)
+    else:
+        family, colon, size = p.partition(":")
+        size = size if colon else "100"
+        if family not in ("zipf", "uniform") or not (
+            size.isdecimal() and 0 < int(size) <= MAX_SYMBOLS
+        ):
+            raise InputError(
+                f"unknown distribution {p!r}; choose census, zipf or uniform, the last two with "
+                f"up to {MAX_SYMBOLS:,} symbols as in zipf:5000"
+            )
+        weights = np.arange(1.0, int(size) + 1) ** (-1.1 if family == "zipf" else 0)
+    return np.asarray(weights / weights.sum())
+
+
+def _task(
+    bounds: dict[str, Any],
+    replicates: int,
+    rng: np.random.Generator,
+    distribution: Floats,
+    n: int,
+    delta: float,
+    block: int | str,
+) -> Iterator[Row]:
+    if isinstance(block, str):
+        yield _oracle(bounds, distribution, n, delta, replicates, rng)
+        return
+    size = min(_BLOCK, replicates - block * _BLOCK)
+    rows: dict[str, Row] = {
+        name: {"method": name, "samples": size, "misses": 0, "total": 0.0, "note": ""}
+        for name in bounds
+    }
+    radii = {name: _radius_of(bound, distribution, n, delta) for name, bound in bounds.items()}
+    for _ in range(size):
+        counts = rng.multinomial(n, distribution)
+        error = abs(counts - n * distribution).max()
+        for name, row in rows.items():
+            try:
+                radius = nan if row["note"] else float(radii[name](counts.copy()))
+            except Exception as fault:
+                radius, row["note"] = nan, describe(fault)
+            row["total"] += radius
+            row["misses"] += not error <= n * radius + _TIE
+    yield from rows.values()
+
+
+def _needs_p(bound: Any) -> bool:
+    if isinstance(bound, str):
+        return bound.startswith("known:")
+    return next(iter(parameters_of(bound)), None) == "p"
+
+
+def _radius_of(bound: Any, p: Floats, n: int, delta: float) -> Callable[[Any], Any]:
+    """Turn any kind of method into a function of the counts."""
+    known = _needs_p(bound)
+    if bound == "intervals":
+        return lambda counts: linf.intervals(counts, delta=delta).radius
+    if isinstance(bound, str):
+        formula = linf.known_radius if known else linf.radius
+        bound = partial(formula, method=bound.removeprefix("known:"))
+    by_keyword = "delta" in parameters_of(bound)
+
+    def call(*data: Any) -> Any:
+        return bound(*data, delta=delta) if by_keyword else bound(*data, delta)
+
+    if not known:
+        return call
+    once = cache(lambda: call(p.copy(), n))
+    return lambda _counts: once()
+
+
+def _oracle(
+    bounds: dict[str, Any], p: Floats, n: int, delta: float, replicates: int, rng: Seed
+) -> Row:
+    row: Row = {"exact": nan, "simulated": nan, "misses": {}}
+    if (needed := ceil(10 / delta)) <= max(replicates, _MAX_SIMULATED):
+        draws = min(max(needed, replicates), 10**8)
+        row["simulated"] = linf.simulate_oracle(p, n, delta=delta, replicates=draws, rng=rng).radius
+    if n <= MAX_EXACT_N and delta >= MIN_EXACT_DELTA:
+        row["exact"] = linf.oracle_radius(p, n, delta=delta)
+        for name, bound in bounds.items():
+            if _needs_p(bound):
+                with suppress(Exception):  # the samples meet the same fault, and report it
+                    row["misses"][name] = linf.oracle_tail(
+                        p, n, _radius_of(bound, p, n, delta)(None)
+                    )
+    return row

@@ -1,0 +1,125 @@
+"""Named, seeded problems on which to try a solver."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mtp2opt import datasets
+from mtp2opt.arrays import Floats
+from mtp2opt.datasets import simulated
+from mtp2opt.errors import InputError
+from mtp2opt.harness.cases import Case
+from mtp2opt.harness.runner import Seed, as_seed, check_count, generator_for
+from mtp2opt.model import shapes
+
+MAX_SIZE = 5000
+
+
+def _bilinear(size: int, rng: np.random.Generator) -> Floats:
+    return simulated.draw(simulated.bilinear_pmf(size, 2), 400 * size**2, rng=rng)
+
+
+def _gaussian(size: int, rng: np.random.Generator) -> Floats:
+    centres = (np.arange(size) + 0.5) / size
+    density = simulated.truncated_gaussian_pdf(centres[:, None], centres)
+    return simulated.draw(density / density.sum(), 40 * size**2, rng=rng)
+
+
+def _sparse(size: int, rng: np.random.Generator) -> Floats:
+    return simulated.draw(simulated.gaussian_pmf(size, 0.7), 4 * size, rng=rng)
+
+
+def _unbinned(size: int, rng: np.random.Generator) -> Floats:
+    return simulated.rank_table(size, 0.5, rng=rng)
+
+
+_SIZED: dict[str, Callable[[int, np.random.Generator], Floats]] = {
+    "bilinear": _bilinear,
+    "gaussian": _gaussian,
+    "sparse": _sparse,
+    "unbinned": _unbinned,
+}
+_DEGENERATE: dict[str, Any] = {
+    "one-cell": [[7]],
+    "one-row": [[3, 0, 1, 6]],
+    "empty-lines": [[2, 0, 5], [0, 0, 0], [4, 0, 1]],
+    "diagonal": np.diag([3, 1, 4, 2]),
+    "anti-diagonal": np.diag([3, 1, 4, 2])[::-1],
+    "constant": np.full((3, 4), 5),
+    "already-positive": [[8, 4, 1], [4, 4, 2], [1, 2, 8]],
+    "two-blocks": [[1, 3, 0, 0], [3, 1, 0, 0], [0, 0, 2, 5], [0, 0, 4, 1]],
+    "far-corner": 20 * np.eye(6) + np.eye(6, k=5),
+    "fractional": [[0.5, 0.25, 0.3], [0.125, 0.75, 0.01]],
+    "spike": [[1, 2, 0], [3, 0, 1], [1, 2, 1e6]],
+}
+FAMILIES = *_SIZED, "degenerate", "real", "variants"
+
+
+def suite(*families: str, sizes: Iterable[int] = (8, 16), rng: Seed = 0) -> list[Case]:
+    """Return test problems. Each depends only on its name and the seed.
+
+    Parameters
+    ----------
+    *families : str
+        By default all but the last, so that every problem is the MLE under total positivity.
+
+        - "bilinear": the MTP2 paper's family (5.1) with log L = 2, 400 counts a cell.
+        - "gaussian": its density (5.3), read at the cells' centres, 40 counts a cell.
+        - "sparse": a Gaussian of correlation 0.7, four counts a row.
+        - "unbinned": the ranks of a sample, one count in each row and column.
+        - "degenerate": empty lines, separate blocks, a spike and the like.
+        - "real": the published tables in `mtp2opt.datasets`.
+        - "variants": one table under each estimator and each built-in constraint.
+    sizes : list of int
+        The numbers of rows and columns in the first four families.
+    rng : int, SeedSequence or Generator
+        The seed.
+
+    Examples
+    --------
+    >>> [case.name for case in suite("sparse", "unbinned", sizes=[10])]
+    ['sparse-10', 'unbinned-10']
+    """
+    sizes, seed = list(sizes) if np.iterable(sizes) else [sizes], as_seed(rng)
+    for size in sizes:
+        check_count("a size", size)
+        if size > MAX_SIZE:
+            raise InputError(f"a size is at most {MAX_SIZE:,}, not {size:,}")
+    for family in families:
+        if family not in FAMILIES:
+            raise InputError(f"unknown family {family!r}; choose from {', '.join(FAMILIES)}")
+    return [
+        Case(name, table, family=family, **statement)
+        for family in families or FAMILIES[:-1]
+        for name, table, statement in _members(family, sizes, seed)
+    ]
+
+
+def _members(family: str, sizes: list[int], seed: int) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    if family in _SIZED:
+        for size in sizes:
+            name = f"{family}-{size}"
+            yield name, _SIZED[family](size, generator_for(seed, name)), {}
+    elif family == "degenerate":
+        yield from ((name, table, {}) for name, table in _DEGENERATE.items())
+    elif family == "real":
+        yield from ((name, datasets.load(name), {}) for name in datasets.names("table"))
+    else:
+        yield from _variants(generator_for(seed, family))
+
+
+def _variants(rng: np.random.Generator) -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    counts, positive = _bilinear(6, rng), shapes.TotallyPositive()
+    yield "box", counts, {"estimator": "box"}
+    yield "floor", _sparse(6, rng), {"estimator": "floor", "floor": 1e-3}
+    yield "project", np.log(counts), {"estimator": "project", "weights": counts}
+    yield "reverse-regular", counts[::-1], {"constraints": shapes.ReverseRegular()}
+    for name, constraint in {
+        "log-odds-cap": shapes.LogOddsBounds(upper=0.1),
+        "log-concave": shapes.LogConcave(axis=1),
+        "monotone": shapes.Monotone(axis=0),
+        "symmetric": shapes.Symmetric(),
+        "cell-cap": shapes.CellBounds(upper=0.06),
+    }.items():
+        yield name, counts, {"constraints": [positive, constraint]}

@@ -1,0 +1,162 @@
+"""Solvers that know nothing of mtp2opt: a function of an array, or a command that reads CSV."""
+
+from __future__ import annotations
+
+import csv
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, as_floats
+from mtp2opt.errors import InputError
+from mtp2opt.harness.child import Stopwatch
+
+if TYPE_CHECKING:
+    from mtp2opt.model.certificate import Certificate
+
+_PLACEHOLDER = re.compile(r"\{(input|output|weights|seconds|tol)\}")
+
+
+@dataclass
+class Answer:
+    """What a solver gave, what it said of that, and how long it took."""
+
+    values: Floats
+    is_log: bool
+    claimed: str
+    seconds: float
+    build_seconds: float = 0.0
+    compile_seconds: float = 0.0
+    certificate: Certificate | None = None
+
+    @property
+    def table(self) -> Floats:
+        """The pmf, or the projected matrix."""
+        with np.errstate(over="ignore", under="ignore"):
+            return np.exp(self.values) if self.is_log else self.values
+
+
+def run_function(
+    function: Callable[..., Any], table: Floats, keywords: dict[str, Any], watch: Stopwatch
+) -> Answer:
+    """Time a function from a table to a pmf, a matrix or one of our own results."""
+    with watch.running():
+        result = function(table, **keywords)
+    if result is None:
+        raise InputError("it returned None")
+    is_log = hasattr(result, "log_pmf")
+    values = result.log_pmf if is_log else getattr(result, "matrix", result)
+    values = as_floats(values, "the answer")
+    return Answer(values, is_log, "returned", watch.seconds, 0, watch.compile_seconds)
+
+
+class Command:
+    """A solver in any language, run as a command and never through a shell.
+
+    The table is CSV without labels. The answer is CSV too, and may have a header and row names.
+
+    Parameters
+    ----------
+    command : str or list of str
+        The program and its arguments, in which these are replaced:
+
+        - ``{input}``: the table's file. Without it, the table is on standard input.
+        - ``{output}``: the answer's file. Without it, the answer is read from standard output.
+        - ``{weights}``: the file of a projection's weights.
+        - ``{tol}``: the tolerance to aim for.
+        - ``{seconds}``: a file for the time that solving took. Without it, the time includes
+          the program's start.
+    log : bool
+        Whether the answer is log probabilities.
+
+    Examples
+    --------
+    >>> import sys, mtp2opt as mt
+    >>> uniform = Command([sys.executable, "-c", "print('.25,.25'); print('.25,.25')"])
+    >>> mt.harness.cross_check([[1, 3], [3, 1]], solvers={"uniform": uniform}).ok
+    True
+    """
+
+    def __init__(self, command: str | Sequence[Any], *, log: bool = False) -> None:
+        try:
+            words = shlex.split(command) if isinstance(command, str) else command
+        except ValueError as error:
+            raise InputError(f"cannot read the command {command!r}: {error}") from None
+        self.words, self.log = tuple(map(str, words)), log
+        if not self.words:
+            raise InputError("the command is empty")
+        self.placeholders = sorted(set(_PLACEHOLDER.findall(" ".join(self.words))))
+
+    @property
+    def name(self) -> str:
+        """The script among the arguments, or else the program."""
+        scripts = (word for word in self.words[1:] if _is_file(word))
+        return Path(next(scripts, self.words[0])).name
+
+    def fingerprint_parts(self) -> list[object]:
+        """List what a saved study depends on, the scripts' contents included."""
+        return [self.words, self.log, [Path(w).read_bytes() for w in self.words if _is_file(w)]]
+
+    def run(
+        self, table: Floats, weights: Floats | None, tol: float, folder: Path, watch: Stopwatch
+    ) -> Answer:
+        """Run the command with its files in `folder`, and read its answer."""
+        if shutil.which(self.words[0]) is None:
+            raise InputError(f"there is no program {self.words[0]!r}")
+        files = {name: folder / f"{name}.csv" for name in ("input", "output", "weights", "seconds")}
+        for name, values in ("input", table), ("weights", 1 if weights is None else weights):
+            np.savetxt(files[name], np.broadcast_to(values, table.shape), "%.17g", ",")
+        filled = {"tol": tol, **files}
+        words = [_PLACEHOLDER.sub(lambda match: str(filled[match[1]]), w) for w in self.words]
+        printed, errors = folder / "printed", folder / "errors"
+        with (
+            files["input"].open("rb") as stdin,
+            printed.open("wb") as stdout,
+            errors.open("wb") as stderr,
+            watch.running(),
+        ):
+            status = subprocess.call(words, stdin=stdin, stdout=stdout, stderr=stderr)
+        if status:
+            complaint = " ".join(errors.read_text(errors="replace").split())[-300:]
+            raise InputError(f"it exited with status {status}: {complaint or 'no message'}")
+        for name in ("output", "seconds"):
+            if name in self.placeholders and not files[name].exists():
+                raise InputError(f"it wrote nothing to {{{name}}}")
+        values = read_answer(files["output"] if "output" in self.placeholders else printed, table)
+        seconds = watch.seconds
+        if "seconds" in self.placeholders:
+            seconds = float(files["seconds"].read_text())
+            if not 0 <= seconds <= watch.seconds:
+                raise InputError(f"it reported {seconds:g} s, but ran for {watch.seconds:.3g} s")
+        return Answer(values, self.log, "returned", seconds, 0, watch.seconds - seconds)
+
+    def __repr__(self) -> str:
+        return f"Command({shlex.join(self.words)!r}{', log=True' * self.log})"
+
+
+def read_answer(path: Path, table: Floats) -> Floats:
+    """Read a command's CSV. The shape is known, so one more row or column can only be labels."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = [row for row in csv.reader(file) if row]
+    m, n = table.shape
+    if len(rows) not in (m, m + 1) or {len(row) for row in rows[-m:]} not in ({n}, {n + 1}):
+        found = f"{len(rows)} lines of up to {max(map(len, rows), default=0)} cells"
+        raise InputError(f"the answer must be a {m}x{n} table in CSV, but has {found}")
+    try:
+        return np.array([[float("nan" if c == "NA" else c) for c in row[-n:]] for row in rows[-m:]])
+    except ValueError as error:
+        raise InputError(f"the answer is not all numbers: {error}") from None
+
+
+def _is_file(word: str) -> bool:
+    try:
+        return Path(word).is_file()
+    except OSError:  # too long for a name, as code given inline may be
+        return False

@@ -1,0 +1,96 @@
+"""The result of a study, and what its reports share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from mtp2opt.harness.store import Finished, Header, Row
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    """The rows of a study, in an order that does not depend on how it was run.
+
+    Attributes
+    ----------
+    rows : list of dict
+        The raw results.
+    settings : dict
+        What defines the study. Arrays and functions appear as digests.
+    machine : dict
+        Where it was started, as `machine` describes it.
+    seed : int
+        Pass this as ``rng`` to get the same random numbers again.
+    missing : int
+        The number of tasks not yet run, in a file opened by `load`.
+
+    Examples
+    --------
+    >>> import mtp2opt as mt
+    >>> mt.harness.run_study(lambda rng, n: {"square": n * n}, {"n": [3]}).rows
+    [{'n': 3, 'replicate': 0, 'square': 9}]
+    """
+
+    kind: ClassVar[str] = "study"
+
+    rows: list[Row]
+    settings: dict[str, Any]
+    machine: dict[str, Any]
+    seed: int
+    missing: int
+
+    @classmethod
+    def of(cls, header: Header, finished: Finished) -> Self:
+        """Assemble a result from what a file holds."""
+        rows = [row for task in sorted(finished) for row in finished[task]]
+        missing = header["tasks"] - len(finished)
+        return cls(rows, header["settings"], header["machine"], int(header["seed"]), missing)
+
+    def records(self) -> list[Row]:
+        """Return the rows of `to_frame` as dictionaries."""
+        return self.rows
+
+    def to_frame(self) -> DataFrame:
+        """Return the results as a DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.records())
+
+    def _describe(self) -> str:
+        return f"Study of {len(self.rows):,} rows: {', '.join(self.rows[0] if self.rows else ())}"
+
+    def __repr__(self) -> str:
+        unfinished = f"\nUnfinished: {self.missing:,} tasks have not run." if self.missing else ""
+        return self._describe() + unfinished
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:
+    """Group rows by some of their columns, in order of appearance."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
+
+
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Lay cells out in columns."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def number(value: float, pattern: str) -> str:
+    """Format a number, or a dash where there is none."""
+    return format(value, pattern) if value == value else "-"
+
+
+def duration(seconds: float) -> str:
+    """Format a time to three digits."""
+    if seconds != seconds:
+        return "-"
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
