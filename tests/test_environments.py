@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numba
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import mtp2opt as mt
 from mtp2opt.datasets import simulated
@@ -48,8 +49,10 @@ def test_kernels_compile_with_nowhere_to_cache():
 
 
 def test_threads_give_the_serial_answers():
+    before = threadpool_info()
     with ThreadPoolExecutor(4) as pool:
         fits = list(pool.map(mt.fit_table, TABLES * 4))
+    assert all(library in threadpool_info() for library in before)
     for fit, table in zip(fits, TABLES * 4, strict=True):
         np.testing.assert_allclose(fit.pmf, mt.fit_table(table).pmf, rtol=1e-12)
 

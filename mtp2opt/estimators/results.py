@@ -64,7 +64,7 @@ class Fit:
     def log_likelihood(self) -> float:
         """The sum of counts times log p."""
         observed = self.counts > 0
-        return float(self.counts[observed] @ self.log_pmf[observed])
+        return float(np.sum(self.counts[observed] * self.log_pmf[observed]))
 
     @property
     def deviance(self) -> float:

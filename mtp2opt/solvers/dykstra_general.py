@@ -16,6 +16,7 @@ from mtp2opt.solvers.interior import FeasibilityWatch
 from mtp2opt.solvers.newton import linearise, newton_steps
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.projection import Projection, SparseRows
+from mtp2opt.solvers.serial import serial_blas
 
 Cells = TypeVar("Cells", Floats, Mask)
 
@@ -46,6 +47,7 @@ class Split:
         self.rows = SparseRows(*rows)
         self.projection = Projection(minors[:-1, :-1].copy(), self.rows, momentum=not cellwise)
 
+    @serial_blas()
     def solve(self, options: Options) -> Solution:
         """Iterate until the judge is satisfied, as cells with ballast converge only linearly."""
         loss, self.watch = self.problem.loss, FeasibilityWatch(self.problem, options)

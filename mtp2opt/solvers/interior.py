@@ -14,6 +14,7 @@ from mtp2opt.model.losses import Squares
 from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.normal import normal_equations
 from mtp2opt.solvers.options import Options
+from mtp2opt.solvers.serial import serial_blas
 
 _MAX_STEPS = 200
 # Proximal terms, relative to a row's and a typical cell's weight. They let rows be dependent
@@ -21,6 +22,7 @@ _MAX_STEPS = 200
 _SOFTNESS, _RIDGE = 1e-8, 1e-9
 
 
+@serial_blas()
 def solve(problem: Problem, options: Options) -> Solution:
     """Solve under any linear constraints, or prove that nothing satisfies them."""
     path = _CentralPath(problem)
@@ -41,6 +43,7 @@ def solve(problem: Problem, options: Options) -> Solution:
     return replace(best, status="optimal" if least <= options.tol else limit or "stalled")
 
 
+@serial_blas()
 def prove_infeasible(problem: Problem, options: Options) -> None:
     """Raise `InfeasibleError` if there is a proof, and return once a feasible point is found."""
     program = problem.program

@@ -15,11 +15,13 @@ from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.model.staircase import Staircase
 from mtp2opt.solvers import merged
 from mtp2opt.solvers.options import Options
+from mtp2opt.solvers.serial import serial_blas
 
 _MAX_STEPS = 500
 MAX_KNOTS = 6000  # the dense Hessian then takes about 1 GB
 
 
+@serial_blas()
 def solve(problem: Problem, options: Options, *, max_knots: int = MAX_KNOTS) -> Solution:
     """Solve under total positivity alone. An iteration is one Newton step."""
     staircase = problem.staircase

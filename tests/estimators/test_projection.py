@@ -64,7 +64,7 @@ def test_the_certificate_rejects_other_matrices():
 
 
 def test_conflicts_are_named():
-    with pytest.raises(mt.InfeasibleError, match="TotallyPositive.* with LogOddsBounds"):
+    with pytest.raises(mt.InfeasibleError, match=r"TotallyPositive.* with LogOddsBounds"):
         mt.project(MATRIX, constraints=[mt.TotallyPositive(), mt.LogOddsBounds(upper=-1)])
 
 

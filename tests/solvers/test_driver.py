@@ -73,5 +73,5 @@ def test_multipliers_of_the_wrong_sign_prove_nothing():
     def tight(problem, options):  # the optimum if the row were an equality
         return mt.Solution(np.log([[0.5, 0.5]]), np.array([-0.25]))
 
-    with pytest.raises(mt.NotConvergedError, match="stationarity|local"):
+    with pytest.raises(mt.NotConvergedError, match=r"stationarity|local"):
         mt.fit_table([[1, 3]], constraints=[mt.Monotone(axis=1)], solver=tight)
