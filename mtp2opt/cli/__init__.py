@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 import click
 
 from mtp2opt.cli.bounds import bounds
+from mtp2opt.cli.check import check
+from mtp2opt.cli.compare import compare
 from mtp2opt.cli.fit import fit
 from mtp2opt.cli.points import density, samples
 from mtp2opt.cli.significance import significance
@@ -58,3 +60,5 @@ main.add_command(samples)
 main.add_command(density)
 main.add_command(significance)
 main.add_command(bounds)
+main.add_command(check)
+main.add_command(compare)

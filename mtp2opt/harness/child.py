@@ -3,10 +3,9 @@
 import os
 import pickle
 import signal
-import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -27,7 +26,10 @@ class Stopwatch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Count a block against the time limit."""
-        with self._watching_numba():
+        from numba.core import event
+
+        event.Listener.register(Stopwatch)
+        with event.install_listener("numba:compiler_lock", self):
             self._announce(True)
             self._lap()
             try:
@@ -45,14 +47,6 @@ class Stopwatch:
         if not self._depth:
             self._announce(True)
             self.compile_seconds += self._lap()
-
-    def _watching_numba(self) -> Any:
-        if "numba" not in sys.modules:
-            return nullcontext()
-        from numba.core import event
-
-        event.Listener.register(Stopwatch)
-        return event.install_listener("numba:compiler_lock", self)
 
     def _lap(self) -> float:
         before, self._since = self._since, perf_counter()

@@ -51,9 +51,16 @@ _DEGENERATE: dict[str, Any] = {
     "two-blocks": [[1, 3, 0, 0], [3, 1, 0, 0], [0, 0, 2, 5], [0, 0, 4, 1]],
     "far-corner": 20 * np.eye(6) + np.eye(6, k=5),
     "fractional": [[0.5, 0.25, 0.3], [0.125, 0.75, 0.01]],
-    "spike": [[1, 2, 0], [3, 0, 1], [1, 2, 1e6]],
 }
-FAMILIES = *_SIZED, "degenerate", "real", "variants"
+_EXTREME: dict[str, Any] = {
+    "spike-1e6": [[1, 2, 0], [3, 0, 1], [1, 2, 1e6]],
+    "spike-1e13": [[1, 2, 0], [3, 0, 1], [1, 2, 1e13]],
+    "light-block": [[1e12, 0, 0], [0, 1, 3], [0, 3, 1]],
+    "light-row": [[1e9, 3e9], [4, 2], [3e9, 1e9]],
+}
+_FIXED = {"degenerate": _DEGENERATE, "extreme": _EXTREME}
+_DEFAULT = *_SIZED, "degenerate", "real"
+FAMILIES = *_DEFAULT, "extreme", "variants"
 
 
 def suite(*families: str, sizes: Iterable[int] = (8, 16), rng: Seed = 0) -> list[Case]:
@@ -62,15 +69,16 @@ def suite(*families: str, sizes: Iterable[int] = (8, 16), rng: Seed = 0) -> list
     Parameters
     ----------
     *families : str
-        By default all but the last, so that every problem is the MLE under total positivity.
+        By default all but the last two.
 
         - "bilinear": the MTP2 paper's family (5.1) with log L = 2, 400 counts a cell.
         - "gaussian": its density (5.3), read at the cells' centres, 40 counts a cell.
         - "sparse": a Gaussian of correlation 0.7, four counts a row.
         - "unbinned": the ranks of a sample, one count in each row and column.
-        - "degenerate": empty lines, separate blocks, a spike and the like.
+        - "degenerate": empty lines, separate blocks, a far corner and the like.
         - "real": the published tables in `mtp2opt.datasets`.
-        - "variants": one table under each estimator and each built-in constraint.
+        - "extreme": counts that span up to 13 powers of ten, which general solvers often fail.
+        - "variants": each estimator and built-in constraint. The rest are the plain MLE.
     sizes : list of int
         The numbers of rows and columns in the first four families.
     rng : int, SeedSequence or Generator
@@ -91,7 +99,7 @@ def suite(*families: str, sizes: Iterable[int] = (8, 16), rng: Seed = 0) -> list
             raise InputError(f"unknown family {family!r}; choose from {', '.join(FAMILIES)}")
     return [
         Case(name, table, family=family, **statement)
-        for family in families or FAMILIES[:-1]
+        for family in families or _DEFAULT
         for name, table, statement in _members(family, sizes, seed)
     ]
 
@@ -101,8 +109,8 @@ def _members(family: str, sizes: list[int], seed: int) -> Iterator[tuple[str, An
         for size in sizes:
             name = f"{family}-{size}"
             yield name, _SIZED[family](size, generator_for(seed, name)), {}
-    elif family == "degenerate":
-        yield from ((name, table, {}) for name, table in _DEGENERATE.items())
+    elif family in _FIXED:
+        yield from ((name, table, {}) for name, table in _FIXED[family].items())
     elif family == "real":
         yield from ((name, datasets.load(name), {}) for name in datasets.names("table"))
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 import shlex
 import shutil
@@ -16,6 +15,7 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, as_floats
 from mtp2opt.errors import InputError
+from mtp2opt.harness.answers import read_answer
 from mtp2opt.harness.child import Stopwatch
 
 if TYPE_CHECKING:
@@ -126,10 +126,13 @@ class Command:
         if status:
             complaint = " ".join(errors.read_text(errors="replace").split())[-300:]
             raise InputError(f"it exited with status {status}: {complaint or 'no message'}")
-        for name in ("output", "seconds"):
-            if name in self.placeholders and not files[name].exists():
+        for name, path in files.items():
+            if name in ("output", "seconds") and name in self.placeholders and not _is_filled(path):
                 raise InputError(f"it wrote nothing to {{{name}}}")
-        values = read_answer(files["output"] if "output" in self.placeholders else printed, table)
+        if "output" not in self.placeholders and not _is_filled(printed):
+            raise InputError("it printed no answer")
+        source = files["output"] if "output" in self.placeholders else printed
+        values = read_answer(source, table.shape)
         seconds = watch.seconds
         if "seconds" in self.placeholders:
             seconds = float(files["seconds"].read_text())
@@ -141,18 +144,8 @@ class Command:
         return f"Command({shlex.join(self.words)!r}{', log=True' * self.log})"
 
 
-def read_answer(path: Path, table: Floats) -> Floats:
-    """Read a command's CSV. The shape is known, so one more row or column can only be labels."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [row for row in csv.reader(file) if row]
-    m, n = table.shape
-    if len(rows) not in (m, m + 1) or {len(row) for row in rows[-m:]} not in ({n}, {n + 1}):
-        found = f"{len(rows)} lines of up to {max(map(len, rows), default=0)} cells"
-        raise InputError(f"the answer must be a {m}x{n} table in CSV, but has {found}")
-    try:
-        return np.array([[float("nan" if c == "NA" else c) for c in row[-n:]] for row in rows[-m:]])
-    except ValueError as error:
-        raise InputError(f"the answer is not all numbers: {error}") from None
+def _is_filled(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def _is_file(word: str) -> bool:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 MIN_ACCURACY = 1e-9  # the reference must be a hundred times better
 _LADDER = [10.0**-power for power in range(2, 12)]
+_BROKEN = "error", "unverified"
 _TIMES = "seconds", "build_seconds", "solve_seconds", "fastest", "slowest"
 
 
@@ -66,6 +67,12 @@ class Runtimes(Study):
             row = tried[-1] | {"compile_seconds": sum(each["compile_seconds"] for each in tried)}
             chosen.append(row if row["verdict"] == "reached" else row | dict.fromkeys(_TIMES, nan))
         return chosen
+
+    @property
+    def ok(self) -> bool:
+        """Whether some solver earned a time, and nothing broke. Being slow is only a result."""
+        verdicts = {row["verdict"] for row in self.rows}
+        return "reached" in verdicts and verdicts.isdisjoint(_BROKEN) and not self.missing
 
     def settings_frame(self) -> DataFrame:
         """Return every setting tried, with the time and the accuracy that it gave."""
@@ -118,7 +125,7 @@ class Runtimes(Study):
                 for row in rows
             }
             lines.append([problem, *(cells.get(solver, "") for solver in solvers)])
-        errors = [row for row in records if row["verdict"] in ("error", "unverified")]
+        errors = [row for row in records if row["verdict"] in _BROKEN]
         title = "Time to an L1 error of at most {accuracy:g}: median of {repeats}, limit "
         return "\n".join(
             [

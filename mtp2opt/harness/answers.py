@@ -1,0 +1,34 @@
+"""Read someone else's answer. Unlike a table of counts it may hold anything, and is then judged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InputError
+from mtp2opt.io.cells import is_number, is_text, value_of
+from mtp2opt.io.source import Source, open_sheet
+
+
+def read_answer(source: Source, shape: tuple[int, ...]) -> Floats:
+    """Read a table of a known shape, without the labels in one more row or column."""
+    sheet, (m, n) = open_sheet(source), shape
+    rows = [sheet.cells(row) for row in range(len(sheet))]
+    if len(rows) == m + 1 and _are_labels(rows[0]):
+        rows = rows[1:]
+    if all(len(row) == n + 1 for row in rows) and _are_labels([row[0] for row in rows]):
+        rows = [row[1:] for row in rows]
+    if len(rows) != m or any(len(row) != n for row in rows):
+        found = f"{len(rows)} rows of up to {max(map(len, rows))} cells"
+        raise InputError(f"the answer must be a {m}x{n} table, but has {found}")
+    numbers = [["nan" if cell == "NA" else cell.replace(",", ".") for cell in row] for row in rows]
+    try:
+        return np.array(numbers, dtype=float)
+    except ValueError as error:
+        raise InputError(f"the answer is not all numbers: {error}") from None
+
+
+def _are_labels(cells: Sequence[str]) -> bool:
+    """Tell labels from one line too many of probabilities, or of their logarithms."""
+    whole = all(cell.isdecimal() for cell in cells) and len(set(cells)) == len(cells)
+    return whole or any(not c or is_text(c) or (is_number(c) and value_of(c) > 1) for c in cells)
