@@ -11,6 +11,8 @@ from mtp2opt.arrays import Floats, Mask
 from mtp2opt.errors import NotConvergedError
 from mtp2opt.model.program import Program
 
+Ends = tuple[Floats | float, Floats | float]
+
 
 def reduce_to_support(program: Program, positive: Mask) -> Program:
     """Drop the cells that vanish and the rows that they free, given cells known to be positive."""
@@ -35,12 +37,12 @@ def complete(program: Program, log_pmf: Floats) -> Floats:
         touched = np.diff(columns.indptr) > 0
         both = touched & program.equality
         rows = sparse.vstack([columns[touched], -columns[both]])
-        theta[free] = _linear_program(
-            np.r_[np.zeros(free.sum()), 1],
-            A_ub=-sparse.hstack([rows, np.ones((rows.shape[0], 1))]),
-            b_ub=np.r_[slack[touched], -slack[both]],
-            bounds=[(None, None)] * int(free.sum()) + [(0, None)],
-        )[:-1]
+        # Minimise the largest violation, which is the last variable.
+        violation = np.r_[np.zeros(free.sum()), 1]
+        rows = sparse.hstack([rows, np.ones((rows.shape[0], 1))])
+        limits = np.r_[-slack[touched], slack[both]], np.inf
+        ends = np.where(violation, 0, -np.inf), np.inf
+        theta[free] = _linear_program(violation, rows, limits, ends)[:-1]
     return np.where(program.used, theta, log_pmf.ravel()).reshape(program.shape)
 
 
@@ -55,27 +57,25 @@ def _spread(program: Program, positive: Mask) -> Mask:
 
 
 def _recede(rows: sparse.csr_array, equality: Mask) -> tuple[Mask, Mask]:
-    """Find one direction that lowers as many cells, and loosens as many rows, as any."""
-    cells, loose = rows.shape[1], rows[~equality]
-    gains, fixed = cells + loose.shape[0], rows[equality]
-    # The direction is -(u + v) with u in [0, 1] counted and v >= 0 not, so cells need no rows.
+    """Find one direction that lowers as many cells, and loosens as many rows, as any.
+
+    The direction is -(u + v), and a row gains t. Each u and t is in [0, 1] and counts; v >= 0.
+    """
+    count, cells = rows.shape
     solution = _linear_program(
-        np.r_[-np.ones(gains), np.zeros(cells)],
-        A_ub=sparse.hstack([loose, sparse.eye_array(loose.shape[0]), loose]),
-        b_ub=np.zeros(loose.shape[0]),
-        A_eq=sparse.hstack([fixed, sparse.csr_array((fixed.shape[0], loose.shape[0])), fixed]),
-        b_eq=np.zeros(fixed.shape[0]),
-        bounds=[(0, 1)] * gains + [(0, None)] * cells,
+        np.r_[-np.ones(cells + count), np.zeros(cells)],
+        sparse.hstack([rows, sparse.eye_array(count), rows]),
+        (np.where(equality, 0, -np.inf), 0),
+        (0, np.r_[np.ones(cells), ~equality, np.full(cells, np.inf)]),
     )
-    freed = np.zeros(len(equality), bool)
-    freed[~equality] = solution[cells:gains] > 0.5
-    return solution[:cells] > 0.5, freed
+    return solution[:cells] > 0.5, solution[cells:-cells] > 0.5
 
 
-def _linear_program(cost: Floats, **constraints: object) -> Floats:
-    from scipy.optimize import linprog
+def _linear_program(cost: Floats, matrix: sparse.csr_array, limits: Ends, ends: Ends) -> Floats:
+    """Minimise ``cost @ x``, with ``matrix @ x`` within `limits` and x within `ends`."""
+    from scipy.optimize import milp  # the same HiGHS as linprog, with less to set up
 
-    result = linprog(cost, **constraints)
+    result = milp(cost, constraints=(matrix, *limits), bounds=ends)
     if not result.success:
         raise NotConvergedError(f"could not settle which cells vanish: {result.message}")
     return np.asarray(result.x)

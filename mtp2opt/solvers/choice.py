@@ -29,8 +29,9 @@ def attempts(problem: Problem) -> Iterator[tuple[str, Solver]]:
     else:
         program = problem.program
         others = ~np.isin(program.source, problem.minors)
-        # Rows on one or two cells project well; longer ones converge too slowly.
-        if np.diff(program.matrix.indptr)[others].max(initial=0) <= 2:
+        # Projections are slow on rows of over two cells, and where many cells rest on a floor.
+        short = np.diff(program.matrix.indptr)[others].max(initial=0) <= 2
+        if short and not (problem.guards and problem.supported.mean() < 0.95):
             yield "dykstra", partial(_dykstra, 100 + 9 * min(problem.shape))
         yield "interior", SOLVERS["interior"]
         yield "dykstra", SOLVERS["dykstra"]

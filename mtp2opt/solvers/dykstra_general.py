@@ -1,7 +1,6 @@
 """The Dykstra solver beyond total positivity alone: other rows, a cap on mass, least squares."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -83,10 +82,11 @@ class Split:
         )
         start = data if self.cellwise else np.log(np.outer(rows, columns))
         base = np.where(loose & np.isfinite(low), low, start).ravel()
-        transposed, steps = self.matrix.T, count()
+        transposed, fading, rate = self.matrix.T, 0.1, 0.8
         projection.row_dual[ordinary:] = 1
 
         def relinearise() -> None:
+            nonlocal fading
             self.watch.look(projection.sweeps)
             if problem.caps_mass:
                 mass = np.exp(np.where(live.ravel(), base, -np.inf))
@@ -94,13 +94,15 @@ class Split:
                 self.rows.table[-1, 0] = mass.sum() - 1 - mass @ base
             # Projections pass a push through a nearly massless cell too slowly, so such cells
             # carry ballast. It must fade where they have yet to sink to their own level.
-            fading = max(0.1 * 0.8 ** next(steps), 1e-9)
+            fading = max(rate * fading, 1e-9)
             ballast = (np.where(live, fading, 1e-2) * loose / data.size).ravel()
             force = data.ravel() + transposed @ projection.row_dual[:ordinary]
             state = projection.pair_dual, projection.theta, projection.inverse
             linearise(base, force, live, rows, columns, self._price(), ballast, *state)
 
-        return newton_steps(projection, relinearise, base, live, data, options)
+        for stop in newton_steps(projection, relinearise, base, live, data, options):
+            yield stop
+            rate = 0.3  # all else has settled
 
     def _arrange(self, table: Cells) -> Cells:
         """Go between the user's order of columns and ours; the map is its own inverse."""
