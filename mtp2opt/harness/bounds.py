@@ -15,7 +15,6 @@ from mtp2opt import linf
 from mtp2opt.arrays import Floats, as_finite
 from mtp2opt.errors import InputError
 from mtp2opt.harness.child import describe
-from mtp2opt.harness.fingerprint import fingerprint
 from mtp2opt.harness.naming import by_name, named, parameters_of
 from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, check_count, run
 from mtp2opt.harness.store import Row
@@ -121,9 +120,7 @@ class BoundsCheck(Study):
                 number(row["radius"], ".4g"),
                 number(row["ratio" if row["ratio"] >= 0 else "simulated_ratio"], ".2f"),
                 number(row["coverage"], ".4f"),
-                "ERROR"
-                if row["note"]
-                else "{coverage_low:.4f} to {coverage_high:.4f}".format(**row),
+                _interval(row),
                 "UNDER-COVERS" * row["under_covers"],
             ]
             for row in self.records()
@@ -133,9 +130,18 @@ class BoundsCheck(Study):
             f"{name}: {note}" for name, note in grouped(self.failures, "method", "note") if note
         ]
         verdict = f"OK: none under-covers in {self.settings['replicates']:,} samples each."
+        if self.missing:
+            verdict = "No failure so far."
         if self.failures:
             verdict = f"FAILED: {len(self.failures):,} of {len(lines):,} rows."
         return "\n".join([text_table(header, lines), *notes, "", verdict])
+
+
+def _interval(row: Row) -> str:
+    low, high = row["coverage_low"], row["coverage_high"]
+    if row["note"]:
+        return "ERROR"
+    return f"exactly 1 - {1 - low:.3g}" if low == high else f"{low:.4f} to {high:.4f}"
 
 
 def _summarise(blocks: list[Row], oracle: Row, level: float) -> Row:
@@ -223,7 +229,7 @@ def check_bounds(
         for size in map(as_size, _several(n))
         for level in dict.fromkeys(d(size) if callable(d) else d for d in _several(delta))
     ]
-    settings = {"methods": fingerprint(bounds), "replicates": replicates}
+    settings = {"methods": bounds, "replicates": replicates}
     return run(BoundsCheck, partial(_task, bounds, replicates), grid, settings, rng=rng, **running)
 
 

@@ -6,6 +6,7 @@ import signal
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -83,9 +84,11 @@ def serve(lifeline: int | None) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """Put an exception in one line, with where it was raised unless the message is our own."""
+    """Put an exception in one line, with its place in the user's code unless it is ours."""
     message = " ".join(str(error).split())[:500]
     if isinstance(error, Mtp2Error):
         return message
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    package = str(Path(__file__).parents[1])
+    frame = next((frame for frame in frames if not frame.filename.startswith(package)), frames[-1])
     return f"{type(error).__name__}: {message} (in {frame.name}, line {frame.lineno})"

@@ -8,7 +8,6 @@ from typing import Any, Unpack
 
 from mtp2opt.estimators.statement import Constraints
 from mtp2opt.harness.cases import Case, as_cases
-from mtp2opt.harness.fingerprint import fingerprint
 from mtp2opt.harness.process import study_token
 from mtp2opt.harness.runner import Running, run
 from mtp2opt.harness.store import Row
@@ -169,7 +168,7 @@ def cross_check(
     check_positive("time_limit", time_limit or 0)
     statement = {"constraints": constraints, "estimator": estimator, "floor": floor}
     cases, entrants = as_cases(problems, weights=weights, **statement), as_entrants(solvers)
-    settings = {"solvers": fingerprint(entrants), "tol": tol, "time_limit": time_limit}
+    settings = {"solvers": entrants, "tol": tol, "time_limit": time_limit}
     with study_token() as study:
         check = partial(_check, entrants, tol, time_limit, study)
         return run(CrossCheck, check, {"problem": cases}, settings, **running)

@@ -18,22 +18,23 @@ _SCALARS = type(None), bool, int, float, complex, str, range, type(...)
 
 def fingerprint(value: object) -> str:
     """Digest data by content, a user's code by what it does and reads, and a library's by name."""
-    return _digest(value, ())[:16]
+    return _digest(value, {})[:16]
 
 
-def _digest(value: object, enclosing: tuple[int, ...]) -> str:
+def _digest(value: object, seen: dict[int, tuple[object, str]]) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, _SCALARS):
         value = repr(value).encode()
-    elif id(value) in enclosing:
-        value = b"cycle"
-    elif not isinstance(value, bytes):
-        digests = [_digest(part, (*enclosing, id(value))) for part in _parts(value)]
-        value = " ".join(
-            sorted(digests) if isinstance(value, set | frozenset) else digests
-        ).encode()
-    return hashlib.sha256(value).hexdigest()
+    if isinstance(value, bytes):
+        return hashlib.sha256(value).hexdigest()
+    if id(value) not in seen:
+        seen[id(value)] = value, "cycle"  # holding the value keeps its id from being reused
+        parts = [_digest(part, seen) for part in _parts(value)]
+        if isinstance(value, set | frozenset):
+            parts.sort()
+        seen[id(value)] = value, _digest(" ".join(parts).encode(), seen)
+    return seen[id(value)][1]
 
 
 def _parts(value: Any) -> list[Any]:

@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 from uuid import uuid4
 
 import cloudpickle
-import psutil  # type: ignore[import-untyped, unused-ignore]
+import psutil
 
 from mtp2opt.harness.child import Stopwatch, describe
 
@@ -70,7 +70,9 @@ class _Child:
                     return "timeout", f"stopped after {limit:g} s"
                 return "timeout", "stopped while it was being loaded, compiled or judged"
             if kind == "ended":
-                return kind, f"its process ended with status {self._process.wait()}"
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(5)
+                return kind, f"its process ended with status {self._process.returncode}"
             if kind != "clock":
                 return kind, content
             left, running, since = left - running * (now - since), content, now

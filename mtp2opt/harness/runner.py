@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
@@ -95,7 +95,7 @@ def run_study(
     if not callable(function):
         raise InputError(f"function must be callable, not {function!r:.60}")
     check_count("replicates", replicates)
-    settings = {"function": fingerprint(function), "replicates": replicates}
+    settings = {"function": function, "replicates": replicates}
     return run(Study, function, grid, settings, replicates=replicates, rng=rng, **running)
 
 
@@ -121,8 +121,14 @@ def run(
     settings = {"kind": report.kind, "mtp2opt": machine().get("mtp2opt"), **settings}
     settings["rng"] = None if rng is None else str(seed)
     for name in dict.fromkeys(name for axes in grids for name in axes):
-        settings[f"values of {name}"] = fingerprint([axes.get(name) for axes in grids])
-    header = {"settings": plain(settings), "tasks": len(tasks), "seed": str(seed)}
+        settings[f"values of {name}"] = [axes.get(name) for axes in grids]
+    # Digests take time on large data, and only a file needs them.
+    settings = {
+        name: value if isinstance(value, str | Real | None) else fingerprint(value)
+        for name, value in settings.items()
+        if save is not None or isinstance(value, str | Real | None)
+    }
+    header = plain({"settings": settings, "tasks": len(tasks), "seed": str(seed)})
     header["machine"] = machine()
     finished: Finished = {}
     with ExitStack() as stack:
@@ -131,7 +137,12 @@ def run(
         left = [task for task in tasks if task.index not in finished]
         if progress is None:
             progress = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-        style = {"unit": "task", "leave": False, "delay": 1, "disable": not progress}
+        style = {
+            "unit": "task",
+            "leave": False,
+            "delay": 1,
+            "disable": not progress or len(left) < 2,
+        }
         bar = stack.enter_context(tqdm(total=len(tasks), initial=len(finished), **style))  # type: ignore[call-overload]
         if left:
             job = partial(_perform, function, int(header["seed"]))
@@ -170,6 +181,8 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[tuple[Any, Any]]]:
         raise InputError(f"a grid maps each parameter to its values, unlike {grid!r:.60}")
     axes = {}
     for name, values in grid.items():
+        if isinstance(values, range) and values[MAX_TASKS:]:
+            raise InputError(f"a study has from 1 to {MAX_TASKS:,} tasks; {name} alone has more")
         if isinstance(values, Mapping):
             pairs = list(values.items())
         else:

@@ -21,7 +21,7 @@ class Study:
     rows : list of dict
         The raw results.
     settings : dict
-        What defines the study. Arrays and functions appear as digests.
+        What defines the study; a saved one also has digests of its data and functions.
     machine : dict
         Where it was started, as `machine` describes it.
     seed : int

@@ -204,6 +204,19 @@ def test_a_saved_check_resumes_unless_a_script_changed(tmp_path):
         cross_check(COUNTS, **settings)
 
 
+def test_a_saved_check_knows_its_constraints(tmp_path):
+    def check(cap):
+        rows = mt.Linear([[1, -1, 0, 0, 0, 0]], upper=cap)
+        constraints = [rows, mt.Convex(lambda x: [x[1, 0] <= x[1, 1]])]
+        settings = {"constraints": constraints, "solvers": "clarabel", "save": tmp_path / "rows"}
+        return [cross_check(COUNTS, **settings).rows for _ in range(2)]
+
+    first, second = check(0)
+    assert [first, second] == check(0) == [second, first]
+    with pytest.raises(mt.InputError, match="values of problem"):
+        check(1)
+
+
 def test_projections_with_weights():
     def pooled(matrix, weights):
         signs = np.array([[1, -1], [-1, 1]])

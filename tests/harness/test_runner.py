@@ -34,6 +34,11 @@ def test_each_replicate_has_its_own_seed():
     assert run_study(draw, GRID, replicates=3, rng=2).rows != rows
 
 
+def test_published_seeds_keep_their_streams():
+    [row] = run_study(lambda rng, n: {"v": rng.random()}, {"n": [2]}, rng=0).rows
+    assert row["v"] == 0.8941654729531213
+
+
 def test_a_fresh_seed_is_recorded():
     study = run_study(draw, GRID)
     assert run_study(draw, GRID, rng=study.seed).rows == study.rows
