@@ -86,7 +86,9 @@ def warm_up() -> None:
         mt.fit_table(table, solver=solver)
     mt.fit_table(table, constraints=[mt.TotallyPositive(), mt.LogConcave(axis=1)])
     mt.fit_table(table, estimator="floor")
-    print(*(f"{name} {value}" for name, value in mt.harness.machine().items()), sep=", ", end="\n\n")
+    print(
+        *(f"{name} {value}" for name, value in mt.harness.machine().items()), sep=", ", end="\n\n"
+    )
 
 
 def row(*cells: object) -> None:

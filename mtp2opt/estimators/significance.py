@@ -129,7 +129,7 @@ def likelihood_ratio_test(
     (46.57, 0.001)
     """
     from scipy.stats import random_table
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     if null not in _HYPOTHESES:
         raise InputError(f"unknown null {null!r}; choose from {', '.join(_HYPOTHESES)}")

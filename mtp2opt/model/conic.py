@@ -1,7 +1,11 @@
 """A problem in CVXPY, and the judgement of constraints that only CVXPY can read."""
 
 import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from threading import Thread
 from typing import Any
 
 import cvxpy as cp
@@ -52,7 +56,9 @@ def formulate(problem: Problem, program: Program, *, caps_mass: bool) -> ConicMo
 def run(problem: cp.Problem, solver: str, **settings: Any) -> str:
     """Solve quietly and return the status, which is information only."""
     data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
-    raw, status = chain.solve_via_data(problem, data, solver_opts=dict(settings)), None
+    solve = partial(chain.solve_via_data, problem, data, solver_opts=dict(settings))
+    is_deaf = solver == "CLARABEL" and data["A"].nnz > 20_000
+    raw, status = _interruptibly(solve) if is_deaf else solve(), None
     info = raw["info"] if isinstance(raw, dict) else {}
     if info.get("exitFlag") == -4 or info.get("status_val") == -5:  # ECOS and SCS catch Ctrl-C
         raise KeyboardInterrupt
@@ -65,6 +71,20 @@ def run(problem: cp.Problem, solver: str, **settings: Any) -> str:
         except cp.SolverError:
             return "solver error"
     return status or str(problem.status).replace("_", " ")
+
+
+def _interruptibly(solve: Callable[[], Any]) -> Any:
+    """Wait for a solver that ignores Ctrl-C. If interrupted, it runs out in the background."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(solve())
+        except BaseException as error:  # a panic in Rust is no Exception
+            future.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return future.result()
 
 
 def convex_residuals(problem: Problem, theta: Floats) -> dict[str, float]:

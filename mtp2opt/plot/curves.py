@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
+from mtp2opt.plot.figure import Picture
 
 MAX_PANELS = 48
 
@@ -41,7 +42,7 @@ def plot_curves(
     styles = _styles((name for curves in panels.values() for name in curves), guides)
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(2.4 + 4 * columns, 0.4 + 3.3 * rows), layout="constrained")
+    figure = Picture(figsize=(2.4 + 4 * columns, 0.4 + 3.3 * rows), layout="constrained")
     for index, (heading, curves) in enumerate(panels.items()):
         axes = figure.add_subplot(rows, columns, index + 1)
         for name, (across, up) in curves.items():
@@ -60,7 +61,7 @@ def plot_curves(
 
 def plot_profile(ratios: Mapping[str, Floats], *, title: str) -> Figure:
     """Draw the share of problems that each solver finishes within a factor of the best time."""
-    figure = Figure(figsize=(7.4, 4), layout="constrained")
+    figure = Picture(figsize=(7.4, 4), layout="constrained")
     axes, styles = figure.subplots(), _styles(ratios, ())
     end = 2 * max((ratio[ratio < np.inf].max(initial=1) for ratio in ratios.values()), default=1)
     for name, ratio in ratios.items():

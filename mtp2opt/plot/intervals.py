@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
+from mtp2opt.plot.figure import Picture
 
 MAX_ROWS = 200
 _LABEL_LENGTH = 32
@@ -25,7 +26,7 @@ def plot_intervals(
     if len(labels) > MAX_ROWS:
         raise InputError(f"a plot shows at most {MAX_ROWS} symbols, not {len(labels):,}")
     rows = np.arange(len(labels) + 1)
-    figure = Figure(figsize=(7, 1.3 + 0.26 * len(rows)), layout="constrained")
+    figure = Picture(figsize=(7, 1.3 + 0.26 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.hlines(rows[:-1], low, high, color="tab:blue", alpha=0.45, linewidth=6)
     for end in (low, high):  # caps keep an interval visible when it is narrower than its dot

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
+from mtp2opt.plot.figure import Picture
 from mtp2opt.plot.table import label_ticks
 
 Variable = tuple[str, Sequence[Any] | None]  # a name, and the categories that 0, 1, ... stand for
@@ -22,7 +23,7 @@ def plot_quantiles(
     y_variable: Variable,
 ) -> Figure:
     """Draw quantile curves over the points, whose areas follow their weights."""
-    figure = Figure(figsize=(7.5, 5), layout="constrained")
+    figure = Picture(figsize=(7.5, 5), layout="constrained")
     axes = figure.subplots()
     rows, columns = counts.nonzero()
     weights = counts[rows, columns]
@@ -51,7 +52,7 @@ def plot_density(
     names: tuple[str, str],
 ) -> Figure:
     """Draw a piecewise constant density, with its marginals along the edges."""
-    figure = Figure(figsize=(7, 6), layout="constrained")
+    figure = Picture(figsize=(7, 6), layout="constrained")
     panels = figure.subplot_mosaic("x.;dy", width_ratios=[5, 1], height_ratios=[1, 5])
     main, top, side = panels["d"], panels["x"], panels["y"]
     shown = np.ma.masked_equal(heights.T, 0)

@@ -3,11 +3,12 @@
 from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
+from mtp2opt.plot.figure import Picture
 
 
 def plot_null(null_distribution: Floats, statistic: float, title: str) -> Figure:
     """Draw a histogram of the resampled statistics, with a line at the observed one."""
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Picture(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     axes.hist(null_distribution, bins=50, color="grey", label="resampled under the null")
     axes.axvline(statistic, color="tab:red", linewidth=2, label="observed")

@@ -9,6 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
+from mtp2opt.plot.figure import Picture
 
 _MAX_TICKS, _MAX_PIXELS, _LABEL_LENGTH = 14, 150, 18
 
@@ -17,7 +18,7 @@ def plot_table(
     counts: Floats, pmf: Floats, log_odds: Floats, labels: tuple[Any, Any] | None
 ) -> Figure:
     """Draw the observed and fitted tables on one scale, and the local log odds beside them."""
-    (m, n), figure = pmf.shape, Figure(figsize=(13, 4.4), layout="constrained")
+    (m, n), figure = pmf.shape, Picture(figsize=(13, 4.4), layout="constrained")
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     tables = [_coarsen(np.where(p > 0, p, np.nan), pmf.shape) for p in (counts / counts.sum(), pmf)]
     top = max(np.nanmax(table) for table in tables)

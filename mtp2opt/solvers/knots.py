@@ -7,6 +7,8 @@ step works on a small table of merged lines, and only the search for new knots s
 
 from __future__ import annotations
 
+from time import perf_counter
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -35,9 +37,7 @@ def solve(problem: Problem, options: Options, *, max_knots: int = MAX_KNOTS) -> 
             continue
         part = staircase if table.size == data.size else Staircase.of(table)
         fit = _WorkingSet(part)
-        while (verdict := fit.step(options.tol, max_knots)) is None:
-            if verdict := options.exhausted(fit.steps, _MAX_STEPS):
-                break
+        verdict = fit.run(options, max_knots)
         fit.write(theta[block])
         steps, status = steps + fit.steps, status if verdict == "optimal" else verdict
     return Solution(staircase.expand(theta), iterations=steps, status=status)
@@ -61,7 +61,20 @@ class _WorkingSet:
         tops, lefts = self.row_cuts[:-1, None], self.column_cuts[:-1]
         self.ratio = np.where((part.first[tops] <= lefts) & (lefts < part.last[tops]), 0, -np.inf)
 
-    def step(self, tol: float, max_knots: int) -> str | None:
+    def run(self, options: Options, max_knots: int) -> str:
+        """Step until there is a reason to stop, and return it."""
+        while True:
+            start = perf_counter()
+            verdict = self._step(options.tol, max_knots) or options.exhausted(
+                self.steps, _MAX_STEPS
+            )
+            if verdict:
+                return verdict
+            # A step on thousands of knots takes seconds, and the next may take three times more.
+            if len(self.knots) > 1000 and 3 * (perf_counter() - start) > options.seconds_left + 1:
+                return "time limit"
+
+    def _step(self, tol: float, max_knots: int) -> str | None:
         """Add knots and take a Newton step, or return the reason to stop."""
         p, error = self._balance()
         grid = self.row_cuts, self.column_cuts, self.row_mass, self.column_mass

@@ -237,6 +237,7 @@ def test_any_shape_plots(shape):
     figure = mt.fit_table(np.ones(shape)).plot()
     figure.draw_without_rendering()
     assert figure.axes[0].get_ylim() == (shape[0] - 0.5, -0.5)
+    assert figure._repr_png_().startswith(b"\x89PNG")
 
 
 def test_cvxpy_model_is_the_same_problem_on_the_full_grid():
