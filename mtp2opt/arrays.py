@@ -1,6 +1,7 @@
 """Array types, and the one place where users' numbers become arrays."""
 
 from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ def as_floats(values: Any, name: str, *, ndim: int | None = None) -> Floats:
     if ndim is not None and array.ndim != ndim:
         raise InputError(f"{name} must be {ndim}-D, but has shape {array.shape}")
     if array.dtype.kind not in "biuf":
-        kind = array.dtype.kind
-        array = np.asarray(values, dtype=object) if kind in "USOc" else array.astype(str)
+        if array.dtype.kind in "Mm":
+            raise InputError(f"{name} holds dates or durations; convert them to numbers first")
+        array = np.asarray(values, dtype=object)
         wrong = ~np.vectorize(_is_number, otypes=[bool])(array)
         refuse(wrong, name, lambda at: f"is {_describe(array[at])}")
     return np.array(array, dtype=np.float64, order="C")
@@ -47,12 +49,35 @@ def as_finite(values: Any, name: str, *, ndim: int | None = None, signed: bool =
     return array
 
 
+def broadcast(first: Floats, second: Floats) -> tuple[Floats, ...]:
+    """Give two arguments a common shape."""
+    try:
+        return np.broadcast_arrays(first, second)
+    except ValueError:
+        raise InputError(f"shapes {first.shape} and {second.shape} do not broadcast") from None
+
+
 def refuse(wrong: Mask, name: str, reason: Callable[[tuple[int, ...]], str]) -> None:
     """Raise an `InputError` about the first entry where `wrong` holds, if there is one."""
     if wrong.any():
         at = tuple(int(k) for k in np.unravel_index(wrong.argmax(), wrong.shape))
         place = {0: "", 1: f": entry {at[0]}" if at else ""}.get(len(at), f": cell {at}")
         raise InputError(f"{name}{place} {reason(at)}")
+
+
+def check_positive(name: str, value: object, kind: type = Real) -> None:
+    """Refuse an option that is neither None nor a positive, finite number."""
+    if value is not None and not (isinstance(value, kind) and 0 < value < np.inf):  # type: ignore[operator]
+        whole = "whole " if kind is Integral else ""
+        raise InputError(f"{name} must be a positive {whole}number, not {value!r}")
+
+
+def as_generator(rng: Any) -> "np.random.Generator":
+    """Turn the `rng` argument into a generator."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise InputError(f"rng must be a generator or a seed of 0 or more, not {rng!r}") from None
 
 
 def _is_number(value: Any) -> bool:

@@ -40,7 +40,11 @@ def kl_divergence(p: ArrayLike, q: ArrayLike) -> float:
     """
     from scipy.special import rel_entr
 
-    return float(rel_entr(*_pair(p, q)).sum())
+    a, b = _pair(p, q)
+    for name, total in ("p", a.sum()), ("q", b.sum()):
+        if abs(total - 1) > 1e-4:  # the sum could then be negative
+            raise InputError(f"{name} sums to {total:.6g}, not 1")
+    return float(rel_entr(a, b).sum())
 
 
 def total_variation(p: ArrayLike, q: ArrayLike) -> float:

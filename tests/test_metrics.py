@@ -24,3 +24,8 @@ def test_the_papers_family_has_the_corner_ratio_asked_for():
 def test_shapes_must_match():
     with pytest.raises(InputError, match="shape"):
         metrics.total_variation([[0.5, 0.5]], [[0.5], [0.5]])
+
+
+def test_counts_are_not_taken_for_a_pmf():
+    with pytest.raises(InputError, match="p sums to 3"):
+        metrics.kl_divergence([1, 2], [0.5, 0.5])

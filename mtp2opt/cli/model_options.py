@@ -9,7 +9,7 @@ import click
 
 import mtp2opt
 from mtp2opt import datasets
-from mtp2opt.cli.options import Command
+from mtp2opt.cli.options import Command, gathered
 
 _CONSTRAINTS = {
     "totally-positive": "TotallyPositive",
@@ -50,24 +50,8 @@ def _constraints(_context: click.Context, _option: click.Parameter, texts: tuple
     return [_constraint(text) for text in texts if text != "none"] if texts else None
 
 
-def _gathered(argument: str, options: dict[str, Callable[[Command], Command]]) -> Any:
-    """Make a decorator that hands a command several options as one dictionary."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def gather(**values: Any) -> Any:
-            gathered = {name: values.pop(name) for name in options}
-            return command(**values, **{argument: gathered})
-
-        for option in reversed(options.values()):
-            option(gather)
-        return gather
-
-    return decorate
-
-
 # Gives a command ``model``: the keywords constraints, estimator and floor.
-model_options: Callable[[Command], Command] = _gathered(
+model_options = gathered(
     "model",
     {
         "constraints": click.option(
@@ -87,7 +71,7 @@ model_options: Callable[[Command], Command] = _gathered(
 )
 
 # Gives a command ``solving``: the keywords solver, tol, max_iter and time_limit.
-solver_options: Callable[[Command], Command] = _gathered(
+solver_options = gathered(
     "solving",
     {
         "solver": click.option(

@@ -28,6 +28,24 @@ def comma_list(
     ]
 
 
+def gathered(
+    argument: str, options: dict[str, Callable[[Command], Command]]
+) -> Callable[[Command], Command]:
+    """Make a decorator that hands a command several options as one dictionary."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**values: Any) -> Any:
+            chosen = {name: values.pop(name) for name in options}
+            return command(**values, **{argument: chosen})
+
+        for option in reversed(options.values()):
+            option(gather)
+        return gather
+
+    return decorate
+
+
 def _switch(flags: str, help: str) -> tuple[str, dict[str, Any]]:
     return flags, {"default": None, "help": help}
 
@@ -47,19 +65,11 @@ def _reading_options(*particular: tuple[str, dict[str, Any]]) -> Callable[[Comma
         _value("--sheet", "NAME", "The sheet of an .xlsx workbook, by name or position."),
         _value("--encoding", "NAME", "The encoding of a text file, if not UTF-8."),
     ]
-    names = [flags.split("/")[0][2:].replace("-", "_") for flags, _ in options]
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def gather(*args: Any, **values: Any) -> Any:
-            reading = {name: values.pop(name) for name in names}
-            return command(*args, reading=reading, **values)
-
-        for flags, settings in reversed(options):
-            click.option(flags, **settings)(gather)
-        return gather
-
-    return decorate
+    named: dict[str, Any] = {
+        flags.split("/")[0][2:].replace("-", "_"): click.option(flags, **settings)
+        for flags, settings in options
+    }
+    return gathered("reading", named)
 
 
 table_options = _reading_options(

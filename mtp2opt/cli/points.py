@@ -91,7 +91,8 @@ def samples(
             joint.x if given is None else np.array(given if x_order else [*map(click.FLOAT, given)])
         )
         curves = {f"q{level:g}": joint.quantile(level, given=at) for level in quantiles}
-        table = {columns[0].name: at, **curves}
+        name = columns[0].name
+        table = {f"given {name}" if name in curves else name: at, **curves}
         if data_path:
             io.write_columns(data_path, table)
         if plot_path:

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Ints, as_finite, refuse
-from mtp2opt.errors import InfeasibleError, InputError
+from mtp2opt.arrays import Floats, Ints, as_finite, as_generator, check_positive, refuse
+from mtp2opt.errors import InputError
 from mtp2opt.estimators.points import Points, check_grid, tabulate
-from mtp2opt.solvers.driver import check_positive
 
 _FOLDS = 10
 _MAX_AUTO_BINS = 500
@@ -66,10 +65,10 @@ class Grid:
     def of(cls, bins: Any, extent: Any, points: Points) -> Grid:
         """Make the grid that `bins` and `range` describe, and check that it holds every point."""
         if isinstance(bins, RateBins):
-            bins = bins.count(points.weights.sum())
+            bins = bins.count(points.size)
         if isinstance(bins, str):
             raise InputError(f"bins must be 'auto', a number, edges or a pair, not {bins!r}")
-        sides = bins if hasattr(bins, "__len__") and len(bins) == 2 else (bins, bins)
+        sides = bins if _is_pair(bins) else (bins, bins)
         x_side, y_side = map(_side, sides)
         sizes = (side if isinstance(side, int) else len(side) - 1 for side in (x_side, y_side))
         check_grid(next(sizes), next(sizes), "use fewer bins")
@@ -96,22 +95,26 @@ class Grid:
 
 
 def cross_validate(
-    points: Points, extent: Any, estimate: Callable[[Floats], Floats], rng: Any
+    points: Points, extent: Any, estimate: Callable[[Floats], Floats | None], rng: Any, square: bool
 ) -> list[Grid]:
     """Rank grids by the held-out integrated squared error of `estimate`, best first.
 
     That loss, unlike the log-likelihood, stays finite when a point lands in a zero cell.
+    `estimate` returns None on a grid that does not suit the constraints.
     """
-    x, y, folds, weights = _split(points, np.random.default_rng(rng))
-    distinct = len(np.unique(x)), len(np.unique(y))
+    x, y, weights = points.merged()
+    # Equal points stay together: apart, they would predict each other on ever finer grids.
+    folds = as_generator(rng).permutation(len(x)) % _FOLDS
+    distinct = [len(np.unique(values)) for values in (x, y)]
+    most = [min(distinct)] * 2 if square else distinct
     grids, losses = [], []
-    for side in _sides(min(_MAX_AUTO_BINS, max(distinct))):
-        grid = Grid.of([min(side, most) for most in distinct], extent, points)
+    for side in _sides(min(_MAX_AUTO_BINS, max(most))):
+        grid = Grid.of([min(side, limit) for limit in most], extent, points)
         (m, n), (rows, columns) = grid.shape, grid.locate(x, y)
         held_out = tabulate(folds * m + rows, columns, weights, (_FOLDS * m, n)).reshape(-1, m, n)
         grids.append(grid)
         losses.append(_loss(held_out, estimate))
-        if len(losses) - np.argmin(losses) > 5:
+        if len(losses) - np.argmin(losses) > 5 and (min(losses) < np.inf or side > 60):
             break
     sides = np.array([max(grid.shape) for grid in grids], dtype=float)
     return [grids[k] for k in np.argsort(_smooth(sides, np.array(losses)), kind="stable")]
@@ -124,26 +127,13 @@ def _sides(most: int) -> Iterator[int]:
         side = max(side + 1, round(1.2 * side))
 
 
-def _split(points: Points, rng: np.random.Generator) -> tuple[Floats, Floats, Ints, Floats]:
-    """Deal the points into folds, in a way that depends on neither their order nor repeats."""
-    places, which = np.unique(points.x + 1j * points.y, return_inverse=True)
-    weights, even = np.bincount(which, points.weights), np.full(_FOLDS, 1 / _FOLDS)
-    repeats = np.all(weights == np.round(weights)) and weights.max() < 2**53
-    units = weights.astype(np.int64) if repeats else np.ones(len(weights), np.int64)
-    dealt = rng.multinomial(units, even)
-    at, folds = dealt.nonzero()
-    return places.real[at], places.imag[at], folds, dealt[at, folds] * (weights / units)[at]
-
-
-def _loss(held_out: Floats, estimate: Callable[[Floats], Floats]) -> float:
+def _loss(held_out: Floats, estimate: Callable[[Floats], Floats | None]) -> float:
     """Estimate the integrated squared error, less a constant, on the unit square."""
     total = 0.0
     for fold, test in enumerate(held_out):
         train = np.delete(held_out, fold, axis=0).sum(axis=0)
         if test.any() and train.any():
-            try:
-                pmf = estimate(train)
-            except InfeasibleError:
+            if (pmf := estimate(train)) is None:
                 return np.inf
             total += test.sum() * np.vdot(pmf, pmf) - 2 * np.vdot(pmf, test)
     return float(total * held_out[0].size / held_out.sum())
@@ -162,9 +152,13 @@ def _smooth(sides: Floats, losses: Floats) -> Floats:
     return smoothed
 
 
+def _is_pair(bins: Any) -> bool:
+    return np.iterable(bins) and len(bins) == 2  # type: ignore[arg-type]
+
+
 def _side(bins: Any) -> int | Floats:
-    if np.ndim(bins) == 0:
-        check_positive("bins", 0 if bins is None else bins, Integral)
+    if not np.iterable(bins):
+        check_positive("bins", np.asarray(bins).item() or 0, Integral)
         return int(bins)
     edges = as_finite(bins, "bins", ndim=1)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -10,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtp2opt.arrays import Floats, as_finite, as_floats
-from mtp2opt.errors import InfeasibleError, InputError
+from mtp2opt.arrays import Floats, as_finite, as_floats, as_generator, broadcast, check_positive
+from mtp2opt.errors import InfeasibleError, InputError, NotConvergedError
 from mtp2opt.estimators.binning import Grid, cross_validate
 from mtp2opt.estimators.points import Points, tabulate
 from mtp2opt.estimators.results import Fit, FromFit
 from mtp2opt.estimators.statement import as_constraints
 from mtp2opt.estimators.table import fit_table
-from mtp2opt.solvers.driver import check_positive
+from mtp2opt.model.shapes import Symmetric
+from mtp2opt.solvers.driver import NOT_TIGHT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +43,7 @@ def fit_density(
     x, y : 1-D array_like
         The points.
     weights : 1-D array_like, optional
-        Non-negative weights. Whole numbers count as repeats; a point of weight zero is left out.
+        Non-negative weights. A point of weight zero is left out.
     bins : "auto", int, array_like or RateBins
         The number of bins a side, or their edges; a pair gives x and y their own. "auto" chooses
         a number by ten-fold cross-validation.
@@ -84,13 +86,30 @@ def fit_density(
         return fit_on(Grid.of(bins, range, points))
     # The grid depends on the estimator and not on the solver, so the fastest one chooses it.
     model = {name: options[name] for name in options.keys() & {"constraints", "estimator", "floor"}}
-    *better, last = cross_validate(points, range, lambda counts: fit(counts, **model).pmf, rng)
+
+    def estimate(counts: Floats) -> Floats | None:
+        with _unless_unsuitable():
+            return fit(counts, **model).pmf
+        return None
+
+    square = any(isinstance(constraint, Symmetric) for constraint in model["constraints"])
+    *better, last = cross_validate(points, range, estimate, rng, square)
     for grid in better:
-        try:
+        with _unless_unsuitable():  # the box can be empty for all the points, though for no fold
             return fit_on(grid)
-        except InfeasibleError:  # the box can be empty for all the points, though not for a fold
-            continue
     return fit_on(last)
+
+
+@contextmanager
+def _unless_unsuitable() -> Iterator[None]:
+    """Pass over a grid on which the constraints have no solution, or none that is convex."""
+    try:
+        yield
+    except InfeasibleError:
+        pass
+    except NotConvergedError as error:
+        if getattr(error.result, "status", None) != NOT_TIGHT:
+            raise
 
 
 class Density:
@@ -122,6 +141,8 @@ class Density:
         self.y_edges = as_finite(y_edges, "y_edges", ndim=1)
         self._pmf, self.names = as_finite(pmf, "pmf", ndim=2, signed=False), names
         self._grid = Grid(self.x_edges, self.y_edges)
+        if not (np.diff(self.x_edges) > 0).all() or not (np.diff(self.y_edges) > 0).all():
+            raise InputError("the edges must be strictly increasing")
         if self._pmf.shape != self._grid.shape or abs(self._pmf.sum() - 1) > 1e-6:
             raise InputError(f"pmf must sum to 1 and have the grid's shape, {self._grid.shape}")
 
@@ -153,7 +174,7 @@ class Density:
         >>> Density([0, 1, 2], [0, 1], [[0.25], [0.75]]).pdf([0, 1, 2, 3], 1)
         array([0.25, 0.75, 0.75, 0.  ])
         """
-        u, v = as_floats(x, "x"), as_floats(y, "y")
+        u, v = broadcast(as_floats(x, "x"), as_floats(y, "y"))
         outside = (u < self.x_edges[0]) | (u > self.x_edges[-1])
         outside = outside | (v < self.y_edges[0]) | (v > self.y_edges[-1])
         values = np.where(outside, 0, self.heights[self._grid.locate(u, v)])
@@ -169,7 +190,7 @@ class Density:
         """
         if not (isinstance(n, Integral) and n >= 0):
             raise InputError(f"n must be a whole number of points, not {n!r}")
-        generator = np.random.default_rng(rng)
+        generator = as_generator(rng)
         cells = generator.choice(self.pmf.size, n, p=self.pmf.ravel() / self.pmf.sum())
         sides = zip(
             (self.x_edges, self.y_edges), np.unravel_index(cells, self.pmf.shape), strict=True

@@ -80,6 +80,18 @@ class Points:
             raise InputError("weights is all zeros, so there is nothing to fit")
         return cls(columns["x"][kept], columns["y"][kept], mass[kept], kept, *scales)
 
+    def merged(self) -> tuple[Floats, Floats, Floats]:
+        """Return the distinct points in order, and their summed weights."""
+        places, which = np.unique(self.x + 1j * self.y, return_inverse=True)
+        return places.real, places.imag, np.asarray(np.bincount(which, self.weights), dtype=float)
+
+    @property
+    def size(self) -> float:
+        """The number of observations; for weights that are not whole, Kish's effective number."""
+        weights = self.merged()[2]
+        whole = (weights == weights.round()).all()
+        return float(weights.sum() if whole else weights.sum() ** 2 / np.sum(weights**2))
+
 
 def tabulate(rows: Ints, columns: Ints, weights: Floats, shape: tuple[int, int]) -> Floats:
     """Add up the weights in each cell."""
@@ -97,13 +109,14 @@ def check_grid(rows: int, columns: int, remedy: str) -> None:
 
 def _column(values: Any, name: str, scale: Scale) -> Floats:
     if scale.categories is not None:
-        values = scale.encode(values, name)
-    try:
-        return as_finite(values, name, ndim=1)
-    except InputError as error:
-        if "is text" not in str(error):
-            raise
+        return as_finite(scale.encode(values, name), name, ndim=1)
+    if np.iterable(values) and isinstance(first := next(iter(values), None), str):
         raise InputError(
-            f"{error}; text categories need an order: give fit_samples {name}_order=[lowest, ...] "
-            f"(--{name}-order), or an ordered Categorical"
-        ) from None
+            f"{name} holds text such as {str(first)!r}. Categories need an explicit order, which "
+            f"fit_samples takes as {name}_order and the samples command as --{name}-order"
+        )
+    column = as_finite(values, name, ndim=1)
+    if np.asarray(values).dtype.kind in "iu":
+        inexact = "is too large for a float to tell from its neighbours; subtract an offset"
+        refuse(abs(column) >= 2.0**53, name, lambda _: inexact)
+    return column

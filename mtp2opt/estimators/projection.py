@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_finite, as_floats, refuse
+from mtp2opt.arrays import Floats, as_finite, as_floats, check_positive, refuse
 from mtp2opt.errors import InputError, NotConvergedError
 from mtp2opt.estimators.statement import Constraints, Labels, as_constraints, labels_of
 from mtp2opt.model.certificate import Certificate
@@ -16,7 +16,7 @@ from mtp2opt.model.losses import Squares
 from mtp2opt.model.problem import Problem
 from mtp2opt.model.program import Program
 from mtp2opt.model.shapes import CellBounds
-from mtp2opt.solvers.driver import check_positive, judge_answer, solve
+from mtp2opt.solvers.driver import judge_answer, solve
 from mtp2opt.solvers.options import Solver
 from mtp2opt.solvers.registry import OUTSIDE_TOL
 
@@ -35,7 +35,7 @@ class Projection:
     distance : float
         The square root of the weighted sum of squared changes.
     certificate : Certificate
-        The proof of optimality, relative to the spread of the input.
+        The proof of optimality, relative to the input's spread about its row and column effects.
     solver : str
         The solver that found the answer; `iterations` and `status` are its own account.
 
@@ -154,6 +154,7 @@ def certify_projection(
     True
     """
     check_positive("tol", tol)
+    answer = answer.matrix if isinstance(answer, Projection) else answer
     units, found = _Standardised(matrix, weights, constraints), as_floats(answer, "answer", ndim=2)
     if found.shape != units.matrix.shape:
         raise InputError(f"answer has shape {found.shape}, but matrix has {units.matrix.shape}")
@@ -171,11 +172,14 @@ class _Standardised:
             raise InputError(
                 "CellBounds bounds probabilities; here use Stencil([[1]], lower, upper)"
             )
-        self.centre = float(self.matrix.mean())
+        # Log odds cannot see row and column effects, so these must not set the scale.
+        mean = self.matrix.mean()
+        self.centre = self.matrix.mean(axis=1)[:, None] - mean + self.matrix.mean(axis=0)
         others = [c for c in given if not (isinstance(c, Convex) or _is_dependence(c))]
-        rows = Program.of(others, shape)
-        spread = float(abs(self.matrix - self.centre).max())
-        self.scale = max(spread, rows.violation(rows.slack(self.matrix))) or 1.0
+        rows, spread = Program.of(others, shape), abs(self.matrix - mean).max()
+        if not any(isinstance(constraint, Convex) for constraint in given):
+            spread = max(abs(self.matrix - self.centre).max(), 1e-7 * spread)
+        self.scale = max(float(spread), rows.violation(rows.slack(self.matrix))) or 1.0
         if self.scale == np.inf:
             raise InputError("a constraint asks for an infinite entry")
         self.target = (self.matrix - self.centre) / self.scale
@@ -192,15 +196,15 @@ class _Standardised:
         return _Rescaled(constraint, self.centre, self.scale)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Rescaled:
     constraint: Constraint
-    centre: float
+    centre: Floats
     scale: float
 
     def rows(self, shape: Shape) -> Linear:
         rows = self.constraint.rows(shape)
-        offset = self.centre * rows.matrix.sum(axis=1)
+        offset = rows.matrix @ self.centre.ravel()
         return Linear(
             rows.matrix, *((end - offset) / self.scale for end in (rows.lower, rows.upper))
         )

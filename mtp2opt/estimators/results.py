@@ -87,11 +87,14 @@ class Fit:
 
         Minors skip the rows and columns that are entirely zero.
         """
+        return self._count_minors(1)
+
+    def _count_minors(self, sign: int) -> int:
         positive = self.log_pmf > -np.inf
         theta = self.log_pmf[np.ix_(positive.any(1), positive.any(0))]
         with np.errstate(invalid="ignore"):
             odds = np.diff(np.diff(theta, axis=0), axis=1)
-        return int(np.sum(np.isfinite(odds) & (odds > 10 * self.certificate.tol)))
+        return int(np.sum(np.isfinite(odds) & (sign * odds > 10 * self.certificate.tol)))
 
     def to_frame(self) -> DataFrame:
         """Return the pmf with the labels of the input.
@@ -127,7 +130,8 @@ class Fit:
             "log-likelihood": f"{self.log_likelihood:.10g}",
             "deviance G2": f"{self.deviance:.6g}",
             "positive cells": f"{np.sum(self.log_pmf > -np.inf):,} of {m * n:,}",
-            "positive minors": f"{self.knots:,} of {(m - 1) * (n - 1):,}",
+            "positive minors": f"{self.knots:,} of {(m - 1) * (n - 1):,}"
+            + (f", and {negative:,} negative" if (negative := self._count_minors(-1)) else ""),
             "solver": f"{self.solver}, {self.iterations:,} iterations",
             "certificate": self.certificate,
         }

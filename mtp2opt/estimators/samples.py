@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtp2opt.arrays import Floats, Ints, as_floats, refuse
+from mtp2opt.arrays import Floats, Ints, as_floats, broadcast, refuse
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.points import Points, Scale, check_grid, tabulate
 from mtp2opt.estimators.results import Fit, FromFit
@@ -183,7 +183,7 @@ class SampleFit(FromFit):
         frame = self.fit.to_frame().set_axis(self.x, axis=0).set_axis(self.y, axis=1)
         return frame.rename_axis(index=self._x_scale.name, columns=self._y_scale.name)
 
-    def plot(self, levels: Sequence[float] = (0.1, 0.25, 0.5, 0.75, 0.9)) -> Figure:
+    def plot(self, levels: ArrayLike = (0.1, 0.25, 0.5, 0.75, 0.9)) -> Figure:
         """Draw quantile curves over the data.
 
         Examples
@@ -194,7 +194,10 @@ class SampleFit(FromFit):
         from mtp2opt.plot.samples import plot_quantiles
 
         numeric = SampleFit(self.fit, self._xs, self._ys, Scale("x"), Scale("y"))
-        curves = {q: numeric.quantile(q, given=self._xs) for q in levels}
+        curves = {
+            q: numeric.quantile(q, given=self._xs)
+            for q in as_floats(levels, "levels").ravel().tolist()
+        }
         axes = [(scale.name, scale.categories) for scale in (self._x_scale, self._y_scale)]
         return plot_quantiles(self._xs, self._ys, self.fit.counts, curves, *axes)
 
@@ -225,11 +228,7 @@ class SampleFit(FromFit):
         return np.einsum("ij,ij,j->i", cdf, cdf, widths), np.r_[products, 0]
 
     def _locate(self, values: Floats, given: Any) -> tuple[Floats, _Between]:
-        x = _numbers(given, "given", self._x_scale)
-        try:
-            values, x = np.broadcast_arrays(values, x)
-        except ValueError:
-            raise InputError(f"shapes {values.shape} and {x.shape} do not broadcast") from None
+        values, x = broadcast(values, _numbers(given, "given", self._x_scale))
         x = np.clip(x, self._xs[0], self._xs[-1])
         lower = np.searchsorted(self._xs, x, side="right") - 1
         upper = np.minimum(lower + 1, len(self._xs) - 1)

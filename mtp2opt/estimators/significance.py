@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, refuse
+from mtp2opt.arrays import Floats, as_generator, check_positive, refuse
 from mtp2opt.errors import InputError, NotConvergedError
 from mtp2opt.estimators.statement import as_constraints, as_counts
 from mtp2opt.estimators.table import fit_table
 from mtp2opt.model.losses import Likelihood
 from mtp2opt.model.problem import Problem
-from mtp2opt.solvers.driver import check_positive, solve
+from mtp2opt.solvers.driver import solve
 from mtp2opt.solvers.options import Solver
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def likelihood_ratio_test(
         return np.asarray(np.maximum(2 * total * terms.sum(axis=(-2, -1)), 0))
 
     shuffled = random_table(*(margin.astype(np.int64) for margin in margins))
-    generator, batch = np.random.default_rng(rng), 1 + _BATCH_CELLS // table.size
+    generator, batch = as_generator(rng), 1 + _BATCH_CELLS // table.size
     resampled = np.zeros(n_resamples)
     with tqdm(total=n_resamples, delay=2, leave=False, disable=not progress) as bar:
         for done in range(0, n_resamples if min(table.shape) > 1 else 0, batch):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtp2opt.arrays import Floats, as_finite, refuse
+from mtp2opt.arrays import Floats, as_finite
 from mtp2opt.errors import InfeasibleError, InputError
 from mtp2opt.model.constraints import Constraint, Convex, Stencil
 from mtp2opt.model.losses import Likelihood
@@ -93,15 +93,13 @@ def likelihood_problem(
 
 
 def _frequencies(counts: Floats) -> Floats:
-    try:
-        with np.errstate(all="raise"):
+    with np.errstate(all="raise"):
+        try:
             return np.asarray(counts / counts.sum())
-    except FloatingPointError:
-        if not counts.any():
-            raise InputError("counts is all zeros, so there is nothing to fit") from None
-    with np.errstate(all="ignore"):
-        scaled = counts / counts.max()
-        frequencies: Floats = scaled / scaled.sum()
-    lost = (counts > 0) & (frequencies < np.finfo(float).tiny)
-    refuse(lost, "counts", lambda _: "is positive but under 1e-308 of the total")
-    return frequencies
+        except FloatingPointError:
+            if not counts.any():
+                raise InputError("counts is all zeros, so there is nothing to fit") from None
+    raise InputError(
+        "counts is beyond floating point: the total is above 1e308, "
+        "or a positive cell is under 1e-308 of it"
+    )

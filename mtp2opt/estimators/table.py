@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import as_floats
+from mtp2opt.arrays import as_floats, check_positive
 from mtp2opt.errors import InputError, NotConvergedError
-from mtp2opt.estimators.results import Fit
+from mtp2opt.estimators.results import Fit, FromFit
 from mtp2opt.estimators.statement import (
     Constraints,
     as_constraints,
@@ -18,7 +18,7 @@ from mtp2opt.estimators.statement import (
     likelihood_problem,
 )
 from mtp2opt.model.certificate import Certificate
-from mtp2opt.solvers.driver import check_positive, judge_answer, solve
+from mtp2opt.solvers.driver import judge_answer, solve
 from mtp2opt.solvers.options import Solver
 from mtp2opt.solvers.registry import OUTSIDE_TOL
 
@@ -136,6 +136,7 @@ def certify(
     >>> mt.certify([[3, 1], [1, 3]], [[0.25, 0.25], [0.25, 0.25]]).ok
     False
     """
+    counts, pmf = (given.fit if isinstance(given, FromFit) else given for given in (counts, pmf))
     if isinstance(counts, Fit) and pmf is None and log_pmf is None:
         counts, pmf = counts.counts, counts
     if (pmf is None) == (log_pmf is None):
@@ -220,9 +221,7 @@ def cvxpy_model(
     from mtp2opt.model.conic import formulate
 
     problem = likelihood_problem(as_counts(counts), as_constraints(constraints), estimator, floor)
-    program = problem.full_program
-    if (program.bound == np.inf).any():
-        raise InputError("CVXPY cannot hold log p = -inf; use a small positive bound instead of 0")
+    program = problem.full_program.finite()
     model = formulate(problem, program, caps_mass=not problem.normalises_afterwards)
     return CvxpyModel(
         model.problem, (model.variable - model.shift).reshape(problem.shape, order="C")

@@ -6,6 +6,7 @@ from functools import cache, partial
 from math import nan
 from typing import Any, Unpack
 
+from mtp2opt.arrays import check_positive
 from mtp2opt.estimators.statement import Constraints
 from mtp2opt.harness.cases import Case, as_cases
 from mtp2opt.harness.process import study_token
@@ -13,7 +14,6 @@ from mtp2opt.harness.runner import Running, run
 from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, duration, grouped, number, text_table
 from mtp2opt.harness.trial import Entrant, Trial, as_entrants, attempt, judged, reference
-from mtp2opt.solvers.driver import check_positive
 
 _RIGHT = "passed", "infeasible", "skipped"
 _CLAIMS_OF_SUCCESS = "optimal", "returned"

@@ -231,7 +231,7 @@ def _backend(workers: int, scheduler: str | None) -> Callable[[Any, list[_Task]]
     if workers != 1:
         raise InputError("give workers or scheduler, not both: a cluster has its own workers")
     if find_spec("distributed") is None:
-        raise InputError("a scheduler needs Dask; run: pip install 'mtp2opt[dask]'")
+        raise InputError("a scheduler needs Dask; run: pip install 'dask[distributed]'")
     return partial(_on_cluster, scheduler)
 
 

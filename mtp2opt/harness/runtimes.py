@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from mtp2opt.arrays import Floats
+from mtp2opt.arrays import Floats, check_positive
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.statement import Constraints
 from mtp2opt.harness.cases import Case, as_cases
@@ -21,7 +21,6 @@ from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, duration, grouped, text_table
 from mtp2opt.harness.trial import Entrant, Trial, as_entrants, attempt, reference, takes_tol
 from mtp2opt.model.constraints import Convex
-from mtp2opt.solvers.driver import check_positive
 from mtp2opt.solvers.registry import CONIC, OUTSIDE_TOL
 
 if TYPE_CHECKING:

@@ -95,24 +95,28 @@ def _linear_residuals(problem: Problem, solution: Solution) -> dict[str, float]:
     z = np.zeros(len(program.bound)) if solution.multipliers is None else solution.multipliers
     z = np.where(program.equality, z, np.maximum(z, 0))
     price = max(solution.price, 0) if problem.caps_mass else 1
-    gradient, _ = problem.loss.derivatives(theta, program.live, price)
-    slack = program.slack(theta)
+    gradient, curvature = problem.loss.derivatives(theta, program.live, price)
+    slack, touching = program.slack(theta), abs(program.matrix).T
     unexplained = abs(gradient - program.matrix.T @ z)
     # A multiplier on a slack row explains nothing; the allowance is for rounding in theta.
-    idle = abs(program.matrix).T @ (z * np.clip(slack - 1e-11, 0, 1) * ~program.equality)
+    idle = touching @ (z * np.clip(slack - 1e-11, 0, 1) * ~program.equality)
+    # Shares of a cell's or line's own weight are squared, as the gain from mending them would be.
+    weights, force = problem.loss.weights, touching @ abs(z)
+    own = weights.ravel() + curvature
+    cells = (unexplained / (own + 1e-9 * force) + idle / (own + force))[weights.ravel() > 0]
+    lines = _line_shares((unexplained + idle).reshape(problem.shape), weights)
     return {
         "primal": program.violation(slack),
         "stationarity": float(unexplained.sum()),
         "gap": float(abs(z * slack).sum()),
-        "local": _worst_line((unexplained + idle).reshape(problem.shape), problem.loss.weights),
+        "local": float(np.r_[cells, lines].max() ** 2),
     }
 
 
-def _worst_line(error: Floats, weights: Floats) -> float:
-    """Square each row's and column's error relative to its weight, as a gain in loss would be."""
+def _line_shares(error: Floats, weights: Floats) -> Floats:
     errors = np.r_[error.sum(0), error.sum(1)]
     totals = np.r_[weights.sum(0), weights.sum(1)]
-    return float(np.max(errors[totals > 0] / totals[totals > 0]) ** 2)
+    return np.asarray(errors[totals > 0] / totals[totals > 0])
 
 
 def judge_outside(problem: Problem, log_pmf: Floats, witness: Solution, tol: float) -> Certificate:

@@ -1,7 +1,7 @@
 """A problem in CVXPY, and the judgement of constraints that only CVXPY can read."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,8 @@ from mtp2opt.errors import InputError
 from mtp2opt.model.losses import Squares
 from mtp2opt.model.problem import Problem
 from mtp2opt.model.program import Program
+
+_RESOLUTION = 1e-8  # the lightest cell, relative to a typical one, that Clarabel can judge
 
 
 @dataclass(frozen=True)
@@ -88,33 +90,46 @@ def _interruptibly(solve: Callable[[], Any]) -> Any:
 
 
 def convex_residuals(problem: Problem, theta: Floats) -> dict[str, float]:
-    """Measure the distance to the constraints, and the best slope of a step that keeps them.
+    """Measure the distance to the constraints, the best feasible slope, and the Newton step.
 
-    Both are small conic programs, so this certificate relies on Clarabel.
+    Each is a conic program, so this certificate relies on Clarabel.
     """
-    flat, residuals = theta.ravel(), {"primal": np.inf, "gap": np.inf}
+    flat, weights = theta.ravel(), problem.loss.weights.ravel()
     # A zero stands for a limit, here approached to within the smallest mass that could matter.
     floor = -np.log(theta.size) - 20
-    tiny = (flat < floor) & (problem.loss.weights.ravel() == 0)
-    if not np.isfinite(flat[~tiny]).all():
-        return residuals
+    tiny = (flat < floor) & (weights == 0)
+    if not np.isfinite(np.exp(flat[~tiny]) + flat[~tiny]).all():
+        return {"primal": np.inf, "gap": np.inf}
     point = cp.Variable(theta.size)
     step = point[~tiny] - flat[~tiny]
     feasible = [*_linear(problem.program, point, 0).values(), *_convex(problem, point)]
     if tiny.any():
         feasible.append(point[tiny] <= floor + 1)
-    gradient, curvature = (part[~tiny] for part in problem.loss.derivatives(flat, ~tiny))
-    near = [cp.abs(step) <= 1]
+    primal = _minimum(cp.norm_inf(step), feasible)
+
+    gradient, curvature = (
+        theta.size * part[~tiny] for part in problem.loss.derivatives(flat, ~tiny)
+    )
     if not isinstance(problem.loss, Squares):
-        near.append(curvature @ step <= 0)  # the mass may not grow
+        feasible.append(curvature @ step <= 0)  # the mass may not grow
         gradient = gradient - curvature
-    for name, scale, check in [
-        ("primal", 1, cp.Problem(cp.Minimize(cp.norm_inf(step)), feasible)),
-        ("gap", theta.size, cp.Problem(cp.Minimize(theta.size * gradient @ step), feasible + near)),
-    ]:
-        if run(check, "CLARABEL") in ("optimal", "optimal inaccurate"):
-            residuals[name] = abs(float(check.value)) / scale
-    return residuals
+    gap = abs(_minimum(gradient @ step, [*feasible, cp.abs(step) <= 1])) / theta.size
+
+    # The slope is absolute, so it misses errors in light cells. A Newton step shows them.
+    observed, own = weights[~tiny] > 0, curvature + theta.size * weights[~tiny]
+    local = np.inf
+    if own[observed].min() > _RESOLUTION:
+        model = gradient @ step + cp.sum_squares(cp.multiply(np.sqrt(own / 2), step))
+        tight = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
+        if _minimum(model, feasible, accept_unknown=True, **tight) < np.inf:
+            local = float(np.max(step.value[observed] ** 2))
+    return {"primal": abs(primal), "gap": gap, "local": local}
+
+
+def _minimum(objective: cp.Expression, constraints: list[cp.Constraint], **settings: Any) -> float:
+    problem = cp.Problem(cp.Minimize(objective), constraints)
+    status = run(problem, "CLARABEL", max_step_fraction=0.9, **settings)
+    return float(problem.value) if status.startswith("optimal") else np.inf
 
 
 def _linear(program: Program, x: cp.Expression, shift: float) -> dict[bool, cp.Constraint]:
@@ -132,7 +147,7 @@ def _convex(problem: Problem, theta: cp.Expression) -> list[cp.Constraint]:
     built: list[cp.Constraint] = []
     for constraint in problem.convex:
         made = constraint.build(cp.reshape(theta, problem.shape, order="C"))
-        built += made if isinstance(made, list | tuple) else [made]
+        built += made if isinstance(made, list | tuple | Iterator) else [made]
     for item in built:
         if not isinstance(item, cp.Constraint):
             raise InputError(f"Convex must build a list of CVXPY constraints, not {item!r:.60}")

@@ -23,6 +23,8 @@ def check_cell_bounds(problem: Problem) -> None:
         if least > 1 + 1e-12:
             blame = single & (program.equality | (program.levels > 0))
             raise program.conflict(blame, f"needs a total mass of at least {least:.6g}")
+        if least >= 1 and np.isneginf(low[problem.loss.weights.ravel() > 0]).any():
+            raise program.conflict(single, "leaves no mass for some observed cells")
         if most < 1 - 1e-12:
             blame = single & (program.equality | (program.levels < 0))
             raise program.conflict(blame, f"allows a total mass of at most {most:.6g}")

@@ -86,9 +86,9 @@ class Problem:
 
         if self.staircase is not None:
             return Program.of_staircase(self.staircase, name_of(self.constraints[0]), self.shape)
-        positive = self.supported | bool(self.convex)
-        if self._positive is not None:
-            positive |= self._positive
+        if self.convex:
+            return self.full_program.finite()
+        positive = self.supported if self._positive is None else self.supported | self._positive
         return reduce_to_support(self.full_program, positive.ravel())
 
     @cached_property

@@ -92,6 +92,12 @@ class Program:
             raise kept.conflict(impossible, "gives the data no probability")
         return kept
 
+    def finite(self) -> Program:
+        """Return these rows if they can be met on the full grid, where no cell vanishes."""
+        if (self.bound == np.inf).any():
+            raise InputError("CVXPY cannot hold log p = -inf; use a small positive bound, not 0")
+        return self
+
     @property
     def used(self) -> Mask:
         """The cells that are live or touched by a row."""

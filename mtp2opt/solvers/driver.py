@@ -6,15 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import log
-from numbers import Integral, Real
+from numbers import Integral
 from time import perf_counter
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_floats
+from mtp2opt.arrays import Floats, as_floats, check_positive
 from mtp2opt.errors import InfeasibleError, InputError
 from mtp2opt.model.certificate import Certificate, judge, judge_outside
-from mtp2opt.model.constraints import Stencil
 from mtp2opt.model.losses import Likelihood
 from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.choice import attempts
@@ -44,10 +43,10 @@ class Outcome:
                 "the convex form of these constraints is not tight: its optimum has mass below 1, "
                 "and the rest does not fit on the unobserved cells; relax the bounds on log p"
             )
-        limited = self.solution.status.endswith("limit")
-        remedy = "raise max_iter or time_limit" if limited else "try another solver or a larger tol"
-        stopped = f"{self.solver} stopped ({self.solution.status})"
-        return f"{stopped} and its certificate {self.certificate}; {remedy}"
+        return (
+            f"{self.solver} stopped ({self.solution.status}) and its certificate "
+            f"{self.certificate}; raise any max_iter or time_limit, or try another solver or tol"
+        )
 
 
 def solve(
@@ -71,7 +70,9 @@ def solve(
             if outcome := _without_extras(problem, options):
                 return outcome
         check_cell_bounds(problem)
-    outcome = _first_to_pass(problem, plan, tol, Options(1, max_iter, deadline, stop))
+    outcome = _first_to_pass(
+        problem, plan, tol, Options(max_iter=max_iter, deadline=deadline, stop=stop)
+    )
     if not outcome.certificate.ok and problem.staircase is None:
         _diagnose(problem, outcome, Options(deadline=deadline))
     return outcome
@@ -85,7 +86,10 @@ def judge_answer(problem: Problem, answer: Floats, tol: float) -> Certificate:
 
     check_cell_bounds(problem)
     witness = _first_to_pass(problem, attempts(problem), min(tol, 1e-8), Options())
-    return judge_outside(problem, answer, witness.solution, tol)
+    certificate = judge_outside(problem, answer, witness.solution, tol)
+    if not (certificate.ok or witness.certificate.ok or witness.solution.status == NOT_TIGHT):
+        return Certificate(certificate.residuals | {"no witness": np.inf}, tol)
+    return certificate
 
 
 def _plan(problem: Problem, solver: str | Solver) -> Iterable[tuple[str, Solver]]:
@@ -153,23 +157,19 @@ def _lacks_only_mass(problem: Problem, solution: Solution, tol: float) -> bool:
 def _fill(
     problem: Problem, name: str, solver: Solver, short: Solution, options: Options
 ) -> Outcome:
-    """Hold the observed cells, and spread the missing mass over the others if it fits."""
-    from mtp2opt.model.infeasibility import cell_bounds
+    """Spread the missing mass over the unobserved cells, if it fits there."""
+    from mtp2opt.model.spare import spare_mass_problem
 
-    observed, tol, status = problem.loss.weights > 0, options.tol, NOT_TIGHT
-    spare = ~observed & (cell_bounds(problem.full_program)[2] > -np.inf).reshape(problem.shape)
-    ends = (np.where(observed, short.theta + side * tol / 100, side * np.inf) for side in (-1, 1))
-    constraints = problem.constraints + problem.convex + problem.guards + (Stencil([[1]], *ends),)
-    # The second problem is infeasible when cells that must vanish drag spare ones with them.
+    tol, status = options.tol, NOT_TIGHT
+    # The search is infeasible when cells that must vanish drag spare ones with them.
     with suppress(InfeasibleError):
-        if spare.any():
-            second = Problem(Likelihood(spare / spare.sum()), constraints)
-            solution = solver(second, options)
-            answer = _answer(second, solution)
+        if search := spare_mass_problem(problem, short, tol):
+            solution = solver(search, options)
+            answer = _answer(search, solution)
             if abs((mass := np.exp(answer).sum()) - 1) <= tol:
-                answer -= np.log(mass)
+                answer -= log(mass)
                 return Outcome(answer, judge_outside(problem, answer, short, tol), name, short)
-            if not _lacks_only_mass(second, solution, tol):
+            if not _lacks_only_mass(search, solution, tol):
                 status = solution.status
     return Outcome(short.theta, judge(problem, short, tol), name, replace(short, status=status))
 
@@ -184,6 +184,7 @@ def _without_extras(problem: Problem, options: Options) -> Outcome | None:
     plain = Problem(problem.loss, (problem.constraints[problem.minors[0]],))
     outcome = _first_to_pass(plain, attempts(plain), options.tol, options)
     residuals = outcome.certificate.residuals
+    # A row that meets zeros on both its sides gives NaN and fails, as only an LP could tell.
     with np.errstate(invalid="ignore"):
         primal = np.maximum(residuals["primal"], extras.violation(extras.slack(outcome.answer)))
     outcome.certificate = Certificate(residuals | {"primal": float(primal)}, options.tol)
@@ -206,14 +207,12 @@ def _validated(solution: object, problem: Problem) -> Solution:
     theta = as_floats(solution.theta, "the solver's theta")
     if theta.shape != problem.shape:
         raise InputError(f"the solver's theta has shape {theta.shape}, not {problem.shape}")
-    return replace(solution, theta=theta)
-
-
-def check_positive(name: str, value: object, kind: type = Real) -> None:
-    """Refuse an option that is neither None nor a positive, finite number."""
-    if value is not None and not (isinstance(value, kind) and 0 < value < np.inf):  # type: ignore[operator]
-        whole = "whole " if kind is Integral else ""
-        raise InputError(f"{name} must be a positive {whole}number, not {value!r}")
+    if solution.multipliers is None:
+        return replace(solution, theta=theta)
+    multipliers = as_floats(solution.multipliers, "the solver's multipliers")
+    if multipliers.shape != problem.program.bound.shape:
+        raise InputError("the solver must give one multiplier for each row of problem.program")
+    return replace(solution, theta=theta, multipliers=multipliers)
 
 
 def _check_options(

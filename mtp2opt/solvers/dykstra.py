@@ -8,7 +8,7 @@ from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.model.staircase import minors_of
 from mtp2opt.solvers.newton import linearise, newton_steps, starting_point
 from mtp2opt.solvers.options import Options
-from mtp2opt.solvers.projection import Projection
+from mtp2opt.solvers.projection import Projector
 
 
 def solve(problem: Problem, options: Options) -> Solution:
@@ -25,7 +25,7 @@ def solve(problem: Problem, options: Options) -> Solution:
         live, data = np.pad(live, ((0, 0), (0, 8))), np.pad(data, ((0, 0), (0, 8)))
         columns = np.pad(columns, (0, 8), "edge")
     margins = staircase.row_mass, columns
-    projection = Projection(minors_of(live))
+    projection = Projector(minors_of(live))
     base, ballast = starting_point(data, live, *margins), np.zeros(data.size)
     state = projection.pair_dual, projection.theta, projection.inverse
     model = base, data.ravel(), live, *margins, 1.0, ballast, *state

@@ -14,7 +14,7 @@ from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.interior import FeasibilityWatch
 from mtp2opt.solvers.newton import linearise, newton_steps
 from mtp2opt.solvers.options import Options
-from mtp2opt.solvers.projection import Projection, SparseRows
+from mtp2opt.solvers.projection import Projector, SparseRows
 from mtp2opt.solvers.serial import serial_blas
 
 Cells = TypeVar("Cells", Floats, Mask)
@@ -44,7 +44,7 @@ class Split:
             matrix = sparse.vstack([self.matrix, sparse.csr_array(np.ones((1, m * n)))], "csr")
             rows = matrix, np.r_[others.bound, 0], np.r_[others.equality, False]
         self.rows = SparseRows(*rows)
-        self.projection = Projection(minors[:-1, :-1].copy(), self.rows, momentum=not cellwise)
+        self.projection = Projector(minors[:-1, :-1].copy(), self.rows, momentum=not cellwise)
 
     @serial_blas()
     def solve(self, options: Options) -> Solution:

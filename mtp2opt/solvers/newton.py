@@ -8,7 +8,7 @@ import numpy as np
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.jit import kernel
 from mtp2opt.solvers.options import Options
-from mtp2opt.solvers.projection import Projection
+from mtp2opt.solvers.projection import Projector
 
 # A cell far lighter than the multipliers around it would magnify their rounding errors, so its
 # curvature is raised by this share of them. That changes the path, not the limit.
@@ -17,7 +17,7 @@ _MAX_STEPS = 1000
 
 
 def newton_steps(
-    projection: Projection,
+    projection: Projector,
     relinearise: Callable[[], None],
     base: Floats,
     live: Mask,

@@ -37,7 +37,7 @@ class SparseRows:
         self.table[:, 2] = 1 / np.where(lengths > 0, lengths, 1)
 
 
-class Projection:
+class Projector:
     """Dykstra's method over pairs of rows, pairs of columns, and any further sparse rows.
 
     Alternating the two directions is what makes it fast: an error that pairs of rows remove

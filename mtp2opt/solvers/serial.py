@@ -5,29 +5,25 @@ for its helpers, which made small fits ten times slower.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any
 
-_lock, _limit, _users = Lock(), ExitStack(), 0
+_owner = Lock()
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Limit the threads until the last solver in this process is done; the limit is global."""
-    global _users
-    with _lock:
-        if _users == 0:
-            _limit.enter_context(_libraries().limit(limits=1))
-        _users += 1
-    try:
+    """Limit BLAS, unless another solver has. Only the thread that set the limit can lift it."""
+    if not _owner.acquire(blocking=False):
         yield
+        return
+    try:
+        with _libraries().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limit.close()
+        _owner.release()
 
 
 @cache

@@ -114,3 +114,8 @@ def test_failure_is_one_line_and_leaves_no_file(line, text, status, message, tmp
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (status, "", 1)
     assert message in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_column_named_like_a_quantile_is_not_overwritten():
+    lines = run("samples - --quantiles 0.5", input="q0.5,y\n1,10\n2,20\n").stdout.splitlines()
+    assert [line.split() for line in lines[-2:]] == [["1.0", "10.0"], ["2.0", "20.0"]]

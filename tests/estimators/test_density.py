@@ -114,3 +114,19 @@ def test_names_are_plotted_as_text():
 def test_bad_input(x, options, message):
     with pytest.raises(mt.InputError, match=message):
         mt.fit_density(x, [0, 0.5, 1], **options)
+
+
+def test_the_scale_of_the_weights_does_not_choose_the_bins():
+    shapes = {mt.fit_density(X, Y, np.full(len(X), w)).pmf.shape for w in (1e-3, 1, 1000)}
+    assert len(shapes) == 1
+    rule = mt.RateBins(smoothness=1, holder_constant=1, least_density=1)
+    assert len(mt.fit_density(X, Y, np.full(len(X), 1 / len(X)), bins=rule).pmf) == rule.count(
+        len(X)
+    )
+
+
+def test_automatic_bins_look_for_a_grid_that_suits_the_constraints():
+    capped = mt.fit_density(X, Y, constraints=[mt.TotallyPositive(), mt.CellBounds(upper=0.02)])
+    assert capped.pmf.max() <= 0.02 + 1e-9
+    symmetric = mt.fit_density(X, Y.round(1), constraints=[mt.Symmetric()])
+    np.testing.assert_allclose(symmetric.pmf, symmetric.pmf.T, atol=1e-9)

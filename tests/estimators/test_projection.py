@@ -81,3 +81,11 @@ def test_conflicts_are_named():
 def test_bad_arguments(options, message):
     with pytest.raises(mt.InputError, match=message):
         mt.project(MATRIX, **options)
+
+
+@pytest.mark.parametrize("solver", ["auto", "interior", "clarabel"])
+def test_large_row_effects_do_not_hide_the_noise(solver):
+    effects = 1e6 * np.arange(6)[:, None]
+    result = mt.project(MATRIX + effects, solver=solver)
+    np.testing.assert_allclose(result.matrix - effects, mt.project(MATRIX).matrix, atol=1e-6)
+    assert not mt.certify_projection(MATRIX + effects, MATRIX + effects).ok

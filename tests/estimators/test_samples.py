@@ -86,6 +86,8 @@ def test_categories_follow_the_order_given():
         (([1, 2], [1, 2], [1]), {}, "weights has 1"),
         (([1, 2], [1, 2], [1, -1]), {}, "negative"),
         (([1, 2], [1, 2], [0, 0]), {}, "all zeros"),
+        ((2**60 + np.arange(2), [1, 2]), {}, "subtract an offset"),
+        ((np.arange(2).astype("datetime64[D]"), [1, 2]), {}, "dates"),
         (([], []), {}, "empty"),
         ((["b", "a"], [1, 2]), {}, "x_order"),
         (([1, 2], pd.Categorical(["b", "a"])), {}, "y_order"),

@@ -120,7 +120,7 @@ class TestKnownAnswers:
         pmf = mt.fit_table(counts, solver=solver).pmf
         assert l1(mt.fit_table(counts.T, solver=solver).pmf, pmf.T) < 1e-6
         assert l1(mt.fit_table(counts[::-1, ::-1], solver=solver).pmf, pmf[::-1, ::-1]) < 1e-6
-        for scale in 1e-200, 0.37, 1e306:
+        for scale in 1e-200, 0.37, 1e300:
             assert l1(mt.fit_table(counts * scale, solver=solver).pmf, pmf) < 1e-6
 
     def test_negative_dependence_is_the_mirror_image(self, seed, solver):
@@ -178,7 +178,8 @@ def test_minors_reach_across_empty_lines():
         ([1, 2], "2-D"),
         (np.ones((2, 2, 2)), "2-D"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), r"cell \(1, 0\) is masked"),
-        ([[1e300, 1e-300]], r"cell \(0, 1\) is positive but"),
+        ([[1e300, 1e-300]], "beyond floating point"),
+        ([[1e308, 1e308]], "beyond floating point"),
     ],
 )
 def test_bad_counts(counts, message):

@@ -107,3 +107,22 @@ def test_any_filling_of_the_unobserved_cells_is_optimal():
 def test_bad_arguments(answer, message):
     with pytest.raises(mt.InputError, match=message):
         mt.certify([[1, 2]], **answer)
+
+
+@pytest.mark.parametrize(
+    "constraints",
+    [[], [mt.TotallyPositive(), mt.Symmetric()], [mt.Convex(lambda theta: [])]],
+    ids=str,
+)
+def test_a_light_cell_in_a_heavy_line_is_judged(constraints):
+    counts = np.array([[1e6, 1], [1, 1e6]])
+    assert mt.certify(counts, counts / counts.sum(), constraints=constraints).ok
+    for light in 1e-200, 4e-7:
+        assert not mt.certify(counts, [[0.5, light], [light, 0.5]], constraints=constraints).ok
+
+
+@pytest.mark.parametrize("heavy", [1e9, 1e10, 1e11])
+def test_light_cells_are_fitted_under_other_constraints(heavy):
+    counts = heavy * np.eye(4) + [[0, 2, 0, 1], [1, 0, 3, 0], [0, 1, 0, 2], [1, 0, 1, 0]]
+    fit = mt.fit_table(counts, constraints=[mt.TotallyPositive(), mt.Symmetric()])
+    np.testing.assert_allclose(fit.pmf, mt.fit_table(counts + counts.T).pmf, rtol=1e-3)

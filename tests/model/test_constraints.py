@@ -176,3 +176,24 @@ class NotRows:
 def test_bad_constraints(make, message):
     with pytest.raises(mt.InputError, match=message):
         mt.fit_table(np.ones((2, 3)), constraints=[make()])
+
+
+@pytest.mark.parametrize("solver", LINEAR_SOLVERS)
+def test_spare_mass_may_move_observed_cells_among_equal_optima(solver):
+    counts = np.array([[1, 0, 2, 0], [0, 1, 1, 1], [0, 3, 0, 0], [0, 0, 0, 0]])
+    constraints = [mt.LogOddsBounds(lower=0.5), mt.CellBounds(upper=0.108)]
+    theta = cp.Variable((4, 4))
+    best = cp.Problem(
+        cp.Maximize(cp.sum(cp.multiply(counts, theta))),
+        [log_odds(theta) >= 0.5, theta <= np.log(0.108)],
+    ).solve(solver="CLARABEL")
+    fit = mt.fit_table(counts, constraints=constraints, solver=solver)
+    assert fit.log_likelihood == pytest.approx(best)
+    assert fit.pmf.sum() == pytest.approx(1)
+    assert fit.pmf.max() < 0.108 + 1e-6
+
+
+def test_a_structural_zero_beside_convex_constraints_is_refused_not_called_infeasible():
+    constraints = [mt.CellBounds(upper=[[1, 0]]), mt.Convex(lambda theta: [])]
+    with pytest.raises(mt.InputError, match="small positive bound"):
+        mt.fit_table([[1, 0]], constraints=constraints)

@@ -19,6 +19,7 @@ RISING = mt.Stencil([[-1, 1]], lower=0.1)
         ([mt.CellBounds(lower=0.02), mt.CellBounds(upper=0.01)], "CellBounds.* with CellBounds"),
         ([mt.CellBounds(lower=0.045), RISING], "CellBounds.* with Stencil.* mass above 1"),
         ([mt.CellBounds(upper=1 - np.eye(4, 5, 4))], r"no probability.* \(0, 4\)"),
+        ([mt.CellBounds(lower=np.eye(4, 5) / 4)], "leaves no mass"),
         ([mt.Linear(np.zeros((1, 20)), lower=1)], "Linear.* has no solution"),
     ],
 )
