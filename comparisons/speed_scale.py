@@ -41,16 +41,17 @@ JOBS = {
 
 
 def main() -> int:
-    warm_up()
     header("Job", "ms", "Peak MB")
     found = {}
     for name, (setup, call) in JOBS.items():
         found[name] = time, peak = in_fresh_process(f"import numpy as np; {setup}", call)
         row(name, ms(time), f"{peak:,.0f}")
 
+    print()
+    warm_up()  # only now, as a child's peak memory starts from its parent's
     counts = draw(bilinear_pmf(200, 2), 1e8, rng=0)
     solver, conic, _ = fastest_conic(counts, mt.fit_table(counts).pmf)
-    print(f"\nThe fastest conic solver on 200², {solver}, takes {ms(conic)} ms.")
+    print(f"The fastest conic solver on 200², {solver}, takes {ms(conic)} ms.")
     time, peak = found["bilinear 1,000², N=1e8"]
     misses = ["time at 1,000²"] * (time > conic) + ["memory at 1,000²"] * (peak > 500)
     misses += ["memory at 5,000 points"] * (found["fit_samples, 5,000 points"][1] > 2000)

@@ -13,7 +13,6 @@ from mtp2opt.arrays import Floats, Ints, as_finite, as_generator, check_positive
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.points import Points, check_grid, tabulate
 
-_FOLDS = 10
 _MAX_AUTO_BINS = 500
 
 
@@ -104,20 +103,22 @@ def cross_validate(
     """
     x, y, weights = points.merged()
     # Equal points stay together: apart, they would predict each other on ever finer grids.
-    folds = as_generator(rng).permutation(len(x)) % _FOLDS
+    count = 10 if len(x) < 20_000 else 5  # large samples have less noise and dearer fits
+    folds = as_generator(rng).permutation(len(x)) % count
     distinct = [len(np.unique(values)) for values in (x, y)]
     most = [min(distinct)] * 2 if square else distinct
-    grids, losses = [], []
+    grids, scores = [], []
     for side in _sides(min(_MAX_AUTO_BINS, max(most))):
-        grid = Grid.of([min(side, limit) for limit in most], extent, points)
+        grids.append(grid := Grid.of([min(side, limit) for limit in most], extent, points))
         (m, n), (rows, columns) = grid.shape, grid.locate(x, y)
-        held_out = tabulate(folds * m + rows, columns, weights, (_FOLDS * m, n)).reshape(-1, m, n)
-        grids.append(grid)
-        losses.append(_loss(held_out, estimate))
-        if len(losses) - np.argmin(losses) > 5 and (min(losses) < np.inf or side > 60):
+        held_out = tabulate(folds * m + rows, columns, weights, (count * m, n)).reshape(-1, m, n)
+        scores.append(_score(held_out, estimate))
+        losses, variances = np.transpose(scores)
+        patience = 5 if side < 60 else 2
+        if len(losses) - losses.argmin() > patience and (losses.min() < np.inf or side >= 60):
             break
     sides = np.array([max(grid.shape) for grid in grids], dtype=float)
-    return [grids[k] for k in np.argsort(_smooth(sides, np.array(losses)), kind="stable")]
+    return [grids[k] for k in np.argsort(_smooth(sides, losses, variances), kind="stable")]
 
 
 def _sides(most: int) -> Iterator[int]:
@@ -127,29 +128,36 @@ def _sides(most: int) -> Iterator[int]:
         side = max(side + 1, round(1.2 * side))
 
 
-def _loss(held_out: Floats, estimate: Callable[[Floats], Floats | None]) -> float:
-    """Estimate the integrated squared error, less a constant, on the unit square."""
-    total = 0.0
+def _score(held_out: Floats, estimate: Callable[[Floats], Floats | None]) -> tuple[float, float]:
+    """Estimate the squared error on the unit square, less a constant, and its variance part."""
+    loss = variance = 0.0
     for fold, test in enumerate(held_out):
         train = np.delete(held_out, fold, axis=0).sum(axis=0)
         if test.any() and train.any():
             if (pmf := estimate(train)) is None:
-                return np.inf
-            total += test.sum() * np.vdot(pmf, pmf) - 2 * np.vdot(pmf, test)
-    return float(total * held_out[0].size / held_out.sum())
+                return np.inf, 0
+            loss += np.sum(pmf * (test.sum() * pmf - 2 * test))
+            variance += np.sum(pmf * (test.sum() / train.sum() * train - test))
+    scale = held_out[0].size / held_out.sum()
+    return scale * loss, scale * variance
 
 
-def _smooth(sides: Floats, losses: Floats) -> Floats:
+def _smooth(sides: Floats, losses: Floats, variances: Floats) -> Floats:
     """Refit the losses around the least, where neighbouring grids differ mostly by noise.
 
-    With n bins a side, the squared bias falls as 1 / n² and the variance grows as n.
+    The variance is measured well, as a power of the side n. The rest is squared bias, which
+    falls as 1 / n².
     """
-    best, smoothed = sides[np.argmin(losses)], losses.copy()
-    near = (sides >= max(3, best / 2.5)) & (sides <= 2.5 * max(best, 4)) & np.isfinite(losses)
-    terms = sides[near, None] ** [0, -2, 1]
-    if len(terms) > 3:
-        smoothed[near] = terms @ np.linalg.lstsq(terms, losses[near])[0]
+    best, smoothed = sides[losses.argmin()], losses.copy()
+    near = (sides >= max(3, best / 2.5)) & (sides <= 2.5 * max(best, 4)) & (variances > 0)
+    if len(n := sides[near]) > 3:
+        variance = np.exp(_line(np.log(n), np.log(variances[near])))
+        smoothed[near] = variance + _line(n**-2, losses[near] - variance)
     return smoothed
+
+
+def _line(x: Floats, y: Floats) -> Floats:
+    return np.asarray(np.polyval(np.polyfit(x, y, 1), x), dtype=float)
 
 
 def _is_pair(bins: Any) -> bool:

@@ -46,7 +46,7 @@ def fit_density(
         Non-negative weights. A point of weight zero is left out.
     bins : "auto", int, array_like or RateBins
         The number of bins a side, or their edges; a pair gives x and y their own. "auto" chooses
-        a number by ten-fold cross-validation.
+        a number by cross-validation.
     range : ((x_low, x_high), (y_low, y_high)), optional
         The rectangle, by default the least that holds the points. A point outside is an error.
     rng : seed or numpy.random.Generator
