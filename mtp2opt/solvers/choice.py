@@ -82,14 +82,15 @@ def _survey(
 
     On simulated tables that number is near ``7.5 * (1 + r**2) * G ** 0.35``, with G the deviance
     that the rank correlation r explains. The sample size in G is read from the table's roughness,
-    so that rescaled counts and noise-free tables are judged rightly.
+    so that rescaled counts and noise-free tables are judged rightly. A sparse table has at most
+    about one knot for five observed cells.
     """
     m, n = data.shape
     rank, inverse, below, spread = np.empty(n), np.empty(n), -0.5, 0.0
     for j in range(n):
         rank[j], inverse[j], below = below + columns[j] / 2, 1 / columns[j], below + columns[j]
         spread += columns[j] * rank[j] ** 2
-    cells = 0
+    cells = observed = 0
     below, covariance, row_spread, rough, expected = -0.5, 0.0, 0.0, 0.0, 0.0
     for i in range(m):
         cells += last[i] - first[i]
@@ -97,6 +98,7 @@ def _survey(
         row_spread += rows[i] * row_rank**2
         for j in range(np.uint64(first[i]), np.uint64(last[i])):
             covariance += data[i, j] * rank[j] * row_rank
+            observed += data[i, j] > 0
         if i:
             up, down, weight = 1 / rows[i - 1], 1 / rows[i], min(rows[i - 1], rows[i])
             for j in range(np.uint64(first[i]), np.uint64(max(last[i - 1] - 1, 0))):
@@ -112,4 +114,8 @@ def _survey(
     if correlation < 0 and size * correlation**2 > 9:
         return cells, 0.0
     deviance = -size * np.log1p(-(max(correlation, 0) ** 2))
-    return cells, min(7.5 * (1 + correlation**2) * (1 + deviance) ** 0.35, cells)
+    guess, most = (
+        7.5 * (1 + correlation**2) * (1 + deviance) ** 0.35,
+        observed * max(0.2, observed / cells),
+    )
+    return cells, guess if guess < most else most  # also if extreme weights overflowed

@@ -44,7 +44,7 @@ class Split:
             matrix = sparse.vstack([self.matrix, sparse.csr_array(np.ones((1, m * n)))], "csr")
             rows = matrix, np.r_[others.bound, 0], np.r_[others.equality, False]
         self.rows = SparseRows(*rows)
-        self.projection = Projector(minors[:-1, :-1].copy(), self.rows, momentum=not cellwise)
+        self.projector = Projector(minors[:-1, :-1].copy(), n, self.rows, momentum=not cellwise)
 
     @serial_blas()
     def solve(self, options: Options) -> Solution:
@@ -59,62 +59,62 @@ class Split:
                 return solution
 
     def _project(self, loss: Squares, options: Options) -> Iterator[str]:
-        projection, tol = self.projection, options.tol / 10
-        projection.theta[:] = self._arrange(loss.target).ravel()
-        projection.inverse[:] = 1 / self._arrange(loss.weights).ravel()
+        projector, tol = self.projector, options.tol / 10
+        projector.theta[:] = self._arrange(loss.target)
+        projector.inverse[:] = 1 / self._arrange(loss.weights)
         while tol > 1e-16:
-            if not projection.run(tol, options) > tol:
+            if not projector.run(tol, options) > tol:
                 yield "optimal"
                 tol /= 4
-            if limit := projection.exhausted(options):
+            if limit := projector.exhausted(options):
                 yield limit
-            self.watch.look(projection.sweeps)
+            self.watch.look(projector.sweeps)
         yield "stalled"
 
     def _fit(self, options: Options) -> Iterator[str]:
-        problem, projection, ordinary = self.problem, self.projection, self.matrix.shape[0]
+        problem, projector, ordinary = self.problem, self.projector, self.matrix.shape[0]
         data, live = self._arrange(problem.loss.weights), self._arrange(problem.program.live)
-        rows, columns = (np.maximum(m, m[m > 0].min()) for m in (data.sum(1), data.sum(0)))
+        sums = (data.reshape(problem.shape).sum(axis) for axis in (1, 0))
+        rows, columns = (np.maximum(mass, mass[mass > 0].min()) for mass in sums)
+        lines = np.minimum.outer(rows, columns).ravel()
         # A cell that only the other rows hold up starts at its lower bound, if it has one.
-        loose, low = (
-            ~self._arrange(problem.supported),
-            self._arrange(cell_bounds(problem.program)[1]),
-        )
-        start = data if self.cellwise else np.log(np.outer(rows, columns))
-        base = np.where(loose & np.isfinite(low), low, start).ravel()
+        loose = ~self._arrange(problem.supported)
+        low = self._arrange(cell_bounds(problem.program)[1])
+        start = data if self.cellwise else np.add.outer(np.log(rows), np.log(columns)).ravel()
+        base = np.where(loose & np.isfinite(low), low, start)
         transposed, fading, rate = self.matrix.T, 0.1, 0.8
-        projection.row_dual[ordinary:] = 1
+        projector.row_dual[ordinary:] = 1
 
         def relinearise() -> None:
             nonlocal fading
-            self.watch.look(projection.sweeps)
+            self.watch.look(projector.sweeps)
             if problem.caps_mass:
-                mass = np.exp(np.where(live.ravel(), base, -np.inf))
+                mass = np.exp(np.where(live, base, -np.inf))
                 self.rows.matrix.data[-len(mass) :] = -mass
                 self.rows.table[-1, 0] = mass.sum() - 1 - mass @ base
             # Projections pass a push through a nearly massless cell too slowly, so such cells
             # carry ballast. It must fade where they have yet to sink to their own level.
             fading = max(rate * fading, 1e-9)
-            ballast = (np.where(live, fading, 1e-2) * loose / data.size).ravel()
-            force = data.ravel() + transposed @ projection.row_dual[:ordinary]
-            state = projection.pair_dual, projection.theta, projection.inverse
-            linearise(base, force, live, rows, columns, self._price(), ballast, *state)
+            ballast = np.where(live, fading, 1e-2) * loose / data.size
+            force = data + transposed @ projector.row_dual[:ordinary]
+            state = projector.pair_dual, projector.theta, projector.inverse
+            linearise(base, force, live, lines, len(columns), self._price(), ballast, *state)
 
-        for stop in newton_steps(projection, relinearise, base, live, data, options):
+        for stop in newton_steps(projector, relinearise, base, live, data, options):
             yield stop
             rate = 0.3  # all else has settled
 
     def _arrange(self, table: Cells) -> Cells:
-        """Go between the user's order of columns and ours; the map is its own inverse."""
-        return table.ravel()[self.order].reshape(self.problem.shape)
+        """Flatten, going between the user's order of columns and ours in either direction."""
+        return table.ravel()[self.order]
 
     def _price(self) -> float:
-        return float(self.projection.row_dual[-1]) if self.problem.caps_mass else 1.0
+        return float(self.projector.row_dual[-1]) if self.problem.caps_mass else 1.0
 
     def _solution(self, status: str) -> Solution:
-        projection, multipliers = self.projection, np.empty(len(self.is_minor))
-        multipliers[self.is_minor] = projection.pair_dual[self.corners]
-        multipliers[~self.is_minor] = projection.row_dual[: self.matrix.shape[0]]
-        used = self.problem.program.used.reshape(self.problem.shape)
-        theta = np.where(used, self._arrange(projection.theta), -np.inf)
-        return Solution(theta, multipliers, self._price(), projection.sweeps, status)
+        projector, multipliers = self.projector, np.empty(len(self.is_minor))
+        multipliers[self.is_minor] = projector.pair_dual[self.corners]
+        multipliers[~self.is_minor] = projector.row_dual[: self.matrix.shape[0]]
+        theta = np.where(self.problem.program.used, self._arrange(projector.theta), -np.inf)
+        theta = theta.reshape(self.problem.shape)
+        return Solution(theta, multipliers, self._price(), projector.sweeps, status)

@@ -1,7 +1,7 @@
 """The proximal Newton loop: linearise, project, move."""
 
 from collections.abc import Callable, Iterator
-from math import isfinite, log
+from math import inf, isfinite, log
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _MAX_STEPS = 1000
 
 
 def newton_steps(
-    projection: Projector,
+    projector: Projector,
     relinearise: Callable[[], None],
     base: Floats,
     live: Mask,
@@ -25,12 +25,12 @@ def newton_steps(
     options: Options,
 ) -> Iterator[str]:
     """Yield each reason to stop. Resumed after "optimal", it goes on to a higher accuracy."""
-    size, target, light = 1.0, options.tol / 10, log(_least_positive(data))
+    size, target, light = inf, options.tol / 10, log(_least_positive(data))
     for _ in range(_MAX_STEPS):
         relinearise()
         # Newton's error squares at each step, so a projection need be no better than that.
-        change = projection.run(max(0.1 * min(size, 1) ** 2, target), options)
-        size, multipliers = _move(base, projection.theta, live, projection.pair_dual, light)
+        change = projector.run(max(0.2 * min(size, 3) ** 2, target), options)
+        size, multipliers = _move(base, projector.theta, live, projector.pair_dual, light)
         if not isfinite(size + multipliers):
             break
         # The gap is the multipliers times the error in the log odds.
@@ -38,7 +38,7 @@ def newton_steps(
         if change <= target and size * size <= target:
             yield "optimal"
             target = max(target / 4, options.tol / 1000)
-        if limit := projection.exhausted(options):
+        if limit := projector.exhausted(options):
             yield limit
     yield "stalled"
 
@@ -46,33 +46,9 @@ def newton_steps(
 @kernel
 def _least_positive(data: Floats) -> float:
     least = 1.0
-    for value in data.flat:
+    for value in data:
         least = value if 0 < value < least else least
     return least
-
-
-@kernel
-def starting_point(data: Floats, live: Mask, rows: Floats, columns: Floats) -> Floats:
-    """Start from the data if they are already totally positive, and else from independence."""
-    m, n = data.shape
-    positive = True
-    for i in range(m):
-        for j in range(n):
-            if live[i, j] and data[i, j] == 0:
-                positive = False
-            elif i and j and live[i - 1, j] and live[i, j - 1]:
-                upper, lower = data[i - 1, j] / data[i - 1, j - 1], data[i, j] / data[i, j - 1]
-                positive &= lower >= upper * (1 - 1e-9)
-        if not positive:
-            break
-    theta, logs = np.empty(m * n), np.empty(n)
-    for j in range(n):
-        logs[j] = np.log(columns[j])
-    for i in range(m):
-        level = np.log(rows[i])
-        for j in range(n):
-            theta[i * n + j] = np.log(data[i, j]) if positive and live[i, j] else level + logs[j]
-    return theta
 
 
 @kernel
@@ -80,8 +56,8 @@ def linearise(
     base: Floats,
     force: Floats,
     live: Mask,
-    rows: Floats,
-    columns: Floats,
+    lines: Floats,
+    stride: int,
     price: float,
     ballast: Floats,
     dual: Floats,
@@ -91,29 +67,25 @@ def linearise(
     """Set the target and metric of the Newton step at `base`, keeping the multipliers' push.
 
     `force` is the data plus the push of every row but the minors, whose multipliers are `dual`.
-    `ballast` is added to the curvature.
+    `lines` is the lighter of each cell's two margins, and `ballast` is added to the curvature.
     """
-    m, n = live.shape
-    stiffness = max(price, 0.1)
-    for i in range(m):
-        west = north_west = 0.0
-        for j in range(n):
-            cell = i * n + j
-            here, north = dual[cell], dual[cell - n] if i else 0.0
-            # Difference the closer multipliers first: a light line between heavy ones needs it.
-            if abs(here - north) < abs(here - west):
-                pull = force[cell] + ((here - north) - (west - north_west))
-            else:
-                pull = force[cell] + ((here - west) - (north - north_west))
-            curvature = ballast[cell] + 1e-200
-            if live[i, j]:
-                nearby = abs(force[cell]) + abs(here) + abs(north) + abs(west) + abs(north_west)
-                mass = np.exp(base[cell])
-                curvature += stiffness * mass + _DAMPING * min(nearby, rows[i], columns[j])
-                pull -= price * mass
-            inverse[cell] = 1 / curvature
-            theta[cell] = base[cell] + pull * inverse[cell]
-            west, north_west = here, north
+    stiffness, west, north_west = max(price, 0.1), 0.0, 0.0
+    for cell in range(len(base)):
+        here, north = dual[cell], dual[cell - stride] if cell >= stride else 0.0
+        # Difference the closer multipliers first: a light line between heavy ones needs it.
+        if abs(here - north) < abs(here - west):
+            pull = force[cell] + ((here - north) - (west - north_west))
+        else:
+            pull = force[cell] + ((here - west) - (north - north_west))
+        curvature = ballast[cell] + 1e-200
+        if live[cell]:
+            nearby = abs(force[cell]) + abs(here) + abs(north) + abs(west) + abs(north_west)
+            mass = np.exp(base[cell])
+            curvature += stiffness * mass + _DAMPING * min(nearby, lines[cell])
+            pull -= price * mass
+        inverse[cell] = 1 / curvature
+        theta[cell] = base[cell] + pull * inverse[cell]
+        west, north_west = here, north
 
 
 @kernel
@@ -127,14 +99,14 @@ def _move(
     mass `light` count for less, as their effect on the loss does.
     """
     size = total = 0.0
-    for cell, is_live in enumerate(live.flat):
+    for cell, is_live in enumerate(live):
         step = theta[cell] - base[cell]
         if is_live:
             depth = max(base[cell], theta[cell]) - light
             if not abs(step) <= size:
                 size = max(abs(step) * (np.exp(depth / 2) if depth < 0 else 1), size)
             if depth > -20:
-                step = max(step, -3) if step < 1 else 1 + np.log(step)
+                step = max(step, -6) if step < 1 else 1 + np.log(step)
         base[cell] += step
         total += dual[cell]
     return size, total

@@ -42,28 +42,24 @@ class Projector:
 
     Alternating the two directions is what makes it fast: an error that pairs of rows remove
     slowly varies little down the columns, and pairs of columns remove it at once, unless it is
-    smooth both ways, and then the knots pin it.
+    smooth both ways, and then the knots pin it. Cell (i, j) is kept at ``i * stride + j``.
     """
 
     def __init__(
-        self, minors: Mask, rows: SparseRows | None = None, *, momentum: bool = True
+        self, minors: Mask, stride: int, rows: SparseRows | None = None, *, momentum: bool = True
     ) -> None:
         m, n = minors.shape[0] + 1, minors.shape[1] + 1
-        size = m * n
-        self.rows, self.width, self.sweeps, self._momentum = rows, n, 0, momentum
+        size = (m - 1) * stride + n
+        self.rows, self._stride, self.sweeps, self._momentum = rows, stride, 0, momentum
         self._sparse: RowArrays = rows.arrays if rows else _NO_ROWS
         self._state = np.zeros((3, 2 * size + len(self._sparse[3])))
         self._metric, self._pools = np.zeros((3, size)), np.empty((max(m, n), 4))
         self._most = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS
-        self._runs = find_runs(minors)
+        self._runs = find_runs(minors, stride)
         self._chunk = 1 + _CHUNK // (size + len(self._sparse[1]))
         now = self._state[0]
-        self.theta, self.pair_dual, self.row_dual = (
-            now[:size],
-            now[size : 2 * size],
-            now[2 * size :],
-        )
-        self.inverse = self._metric[0]
+        self.pair_dual, self.row_dual = now[size : 2 * size], now[2 * size :]
+        self.theta, self.inverse = now[:size], self._metric[0]
 
     def exhausted(self, options: Options) -> str | None:
         """Name the limit that has been reached, if any."""
@@ -74,7 +70,7 @@ class Projector:
 
         A run at most doubles the sweeps made so far, so that a poor metric is soon replaced.
         """
-        _weigh_pairs(self._metric, self.width)
+        _weigh_pairs(self._metric, self._stride)
         if self.rows:
             self.rows.measure(self.inverse)
         age, end = -1, min(max(200, self.sweeps) + self.sweeps, options.max_iter or self._most)
@@ -96,9 +92,9 @@ class Projector:
 
 
 @kernel
-def _weigh_pairs(metric: Floats, width: int) -> None:
+def _weigh_pairs(metric: Floats, stride: int) -> None:
     inverse = metric[0]
-    for direction, step in ((1, width), (2, np.int64(1))):
+    for direction, step in ((1, stride), (2, np.int64(1))):
         weight, neighbour = metric[direction], inverse[step:]
         for cell in range(len(neighbour)):
             weight[cell] = 1 / (inverse[cell] + neighbour[cell])

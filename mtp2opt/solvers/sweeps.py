@@ -14,15 +14,20 @@ unsigned = np.uint64  # an index of this type is not tested for being negative
 
 
 @kernel
-def find_runs(minors: Mask) -> Ints:
+def find_runs(minors: Mask, stride: int) -> Ints:
     """List the unbroken runs of minors in each pair of rows, then in each pair of columns.
 
     A run is (first cell, cells, step along it, step across it). The order 0, 2, 1, 4, 3, ...
     gives the result of all even pairs and then all odd ones, in one pass through memory.
     """
     m, n = minors.shape
-    runs, count = np.empty((2 * (m + n) + 2, 4), np.int64), 0
-    for lines, length, along, across in ((m, n, np.int64(1), n + 1), (n, m, n + 1, np.int64(1))):
+    count = 0
+    for i in range(m):
+        for j in range(n):
+            if minors[i, j]:
+                count += (j == 0 or not minors[i, j - 1]) + (i == 0 or not minors[i - 1, j])
+    runs, count = np.empty((count, 4), np.int64), 0
+    for lines, length, along, across in ((m, n, 1, stride), (n, m, stride, 1)):
         for place in range(lines):
             line = min(place + 1, lines - 1) if place % 2 else max(place - 1, 0)
             start = 0
@@ -30,16 +35,11 @@ def find_runs(minors: Mask) -> Ints:
                 if k < length and (minors[line, k] if along == 1 else minors[k, line]):
                     continue
                 if k > start:
-                    if count == len(runs):
-                        runs = np.concatenate((runs, runs))
-                    runs[count, 0], runs[count, 1] = (
-                        line * across + start * along,
-                        k - start + 1,
-                    )
+                    runs[count, 0], runs[count, 1] = line * across + start * along, k - start + 1
                     runs[count, 2], runs[count, 3] = along, across
                     count += 1
                 start = k + 1
-    return runs[:count].copy()
+    return runs
 
 
 @kernel

@@ -137,8 +137,10 @@ class TestKnownAnswers:
         simulated.draw(simulated.gaussian_pmf(50, -0.5), 1e4, rng=1),
         simulated.rank_table(80, 0.6, rng=1),
         simulated.draw(simulated.bilinear_pmf((3, 900), 2), 1e4, rng=1),
+        simulated.draw(simulated.gaussian_pmf(120, 0.995), 1e4, rng=1),
+        simulated.draw(simulated.bilinear_pmf((9, 63), 2), 1e5, rng=1),
     ],
-    ids=["dense", "strong", "negative", "unbinned", "wide"],
+    ids=["dense", "strong", "negative", "unbinned", "wide", "narrow band", "padded stride"],
 )
 def test_own_solvers_agree_on_larger_tables(counts):
     fits = [mt.fit_table(counts, solver=s) for s in ("knots", "dykstra", "interior", "auto")]
@@ -247,3 +249,8 @@ def test_cvxpy_model_is_the_same_problem_on_the_full_grid():
     model.problem.solve(solver="CLARABEL")
     assert model.log_pmf.shape == counts.shape
     assert l1(np.exp(model.log_pmf.value), mt.fit_table(counts).pmf) < 1e-4
+
+
+def test_a_large_table_with_rows_near_underflow():
+    pmf = simulated.bilinear_pmf(30, 2) * np.logspace(0, -250, 30)[:, None]
+    np.testing.assert_allclose(mt.fit_table(pmf).pmf, pmf / pmf.sum(), rtol=1e-7)
