@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_missing, is_number, is_text, is_total, listing
+from mtp2opt.io.cells import are_labels, is_missing, is_number, is_total, listing
 from mtp2opt.io.layout import Column, data_block, find_column, has_marked_header, take_header
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
@@ -89,7 +89,8 @@ def read_columns(
 
 def _has_header(sheet: Sheet, columns: tuple[Column, ...]) -> bool:
     first = sheet.sample[0]
-    named = any(isinstance(name, str) and is_text(name) and name in first for name in columns)
+    positions = {str(at + 1) for at in range(len(first))}
+    named = any(name and name in first and name not in positions for name in columns)
     if named or has_marked_header(sheet):
         return True
     if len(sheet) == 1:

@@ -144,14 +144,20 @@ def _is_heading(sheet: Sheet, first: str, above_numbers: bool) -> bool:
     """Tell whether a first line that never recurs is a heading, or ask if it may be one."""
     if above_numbers:
         return is_text(first)
-    if _SYMBOL_NAME.fullmatch(first) or (first == "x" and sheet.is_quoted(0, 0)):
-        raise sheet.error(0, f"{first!r} may be a heading or data: pass --header or --no-header")
+    is_unnamed = first == "0" or (first == "x" and sheet.is_quoted(0, 0))  # by pandas, or by R
+    if is_unnamed or _SYMBOL_NAME.fullmatch(first):
+        raise _heading_or_data(sheet, [first])
     gaps = np.flatnonzero(np.diff(sheet.lines[:20]) > 1)
     if len(gaps) == 1 and gaps[0] < 3 and " " in first:
         skip = sheet.lines[gaps[0] + 1] - 1
         problem = f"may be a title or data: pass --skip {skip} or --no-header"
         raise sheet.error(0, f"{listing([first])} {problem}")
     return False
+
+
+def _heading_or_data(sheet: Sheet, cells: list[str]) -> InputError:
+    problem = "may be a heading or data: pass --header or --no-header"
+    return sheet.error(0, f"{listing(cells)} {problem}")
 
 
 def _numbers_of_unknown_kind(sheet: Sheet) -> InputError:
@@ -186,6 +192,8 @@ def _read_fields(
         return _read_lines(replace(sheet, records=cells, empty_columns=frozenset()), raw, header)
     if header is None:
         header = has_marked_header(sheet) or (is_text(first[-1]) and not any(map(is_number, first)))
+        if not header and _SYMBOL_NAME.fullmatch(first[0]):  # as in "name,2020"
+            raise _heading_or_data(sheet, first)
     names, body = (
         take_header(sheet) if header else ([f"column {k + 1}" for k in range(sheet.width)], sheet)
     )
@@ -251,7 +259,9 @@ def _choose(
 
     numeric = [at for at in numeric if at in spare]
     if count_at is None and not raw and (numeric or symbol_at is None or raw is False):
-        if not numeric or len(spare) != 1 + (symbol_at is None):
+        # Of two numbers the count comes last, except in the padded lines of uniq -c.
+        may_be_first = len(numeric) > 1 and body.delimiter == " " and body.records[0][0] == " "
+        if may_be_first or not numeric or len(spare) != 1 + (symbol_at is None):
             raise InputError(
                 f"{body.name}: cannot tell the counts among {listing(names)}; pass --count, "
                 "or --raw if each line is one observation"

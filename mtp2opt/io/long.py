@@ -1,4 +1,4 @@
-"""Turn the long form of a table, one (row, column, count) to a line, into a grid."""
+"""Recognise the long form of a table, one (row, column, count) to a line, and make its grid."""
 
 import re
 from collections.abc import Sequence
@@ -9,17 +9,99 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, Ints
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_missing, is_number, is_total, listing, value_of
+from mtp2opt.io.cells import (
+    COUNT_NAME,
+    are_labels,
+    is_missing,
+    is_number,
+    is_text,
+    is_total,
+    listing,
+    value_of,
+)
+from mtp2opt.io.layout import has_marked_header, take_header
 from mtp2opt.io.sheet import Sheet
 
 MAX_CELLS = 100_000_000
 Order = Sequence[object] | None
 
 
-def pivot(
-    body: Sheet, columns: Sequence[int], orders: tuple[Order, Order]
+def is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
+    """Tell whether a table is in long form, or ask if it may be."""
+    if len(sheet) < 3 or not 3 <= sheet.width <= 4:
+        return False
+    first, body = sheet.sample[0], sheet[1:]
+    has_row_names = len(first) < sheet.width or (not first[0] and bool(first[1]))
+    if sheet.width - has_row_names != 3:
+        return False
+    rows, columns = body.peek(sheet.width - 3), body.peek(sheet.width - 2)
+    if are_labels(columns) and len(set(columns)) > 1:
+        return True
+    numbers = [value_of(cell) for row in body.sample for cell in row[-3:] if is_number(cell)]
+    if not are_labels(rows) and sum(map(abs, numbers)) < 1 + 1e-6:  # probabilities, all three
+        return False
+    if wide_hinted or (has_row_names and are_labels(body.peek(0))):
+        return False
+    repeats = [len(set(cells)) < len(cells) for cells in (rows, columns)]
+    if (any(repeats) and COUNT_NAME.fullmatch(first[-1])) or (all(repeats) and are_labels(rows)):
+        return True
+    if any(repeats) and _lists_a_grid(sheet):
+        raise InputError(
+            f"{sheet.name} may be a table in long form (row, column, count): pass --long or --wide"
+        )
+    return False
+
+
+def read_long(
+    sheet: Sheet, header: bool | None, orders: tuple[Order, Order]
 ) -> tuple[Floats, list[list[str]], list[str]]:
     """Return the grid, the labels of its two axes, and remarks on how they were ordered."""
+    if header is None:
+        header = _has_header(sheet)
+    names, body = take_header(sheet, trusted=True) if header else (["?"] * sheet.width, sheet)
+    if len(names) != 3 + (not names[0] and len(names) == 4):
+        raise InputError(
+            f"{sheet.name} has {len(names)} columns, but the long form has 3: row, column, count"
+        )
+    columns = list(range(len(names)))[-3:]
+    counted = [at for at in columns if COUNT_NAME.fullmatch(names[at])]
+    if len(counted) == 1:
+        columns.sort(key=lambda at: at in counted)
+    columns.sort(key=lambda at: names[at].lower() != "row")
+    return _pivot(body, columns, orders)
+
+
+def _has_header(sheet: Sheet) -> bool:
+    *names, last = sheet.sample[0]
+    below = {cell for row in sheet.sample[1:] for cell in row[:-1]}
+    # pandas calls a column without a name 0.
+    unnamed = last == "0" and not any(is_number(name) or name in below for name in names)
+    return unnamed or is_text(last) or has_marked_header(sheet)
+
+
+def _lists_a_grid(sheet: Sheet) -> bool:
+    """Tell whether the two columns before the last list distinct pairs, as counts rarely would."""
+    body = sheet[int(_has_header(sheet)) :]
+    rows, columns = body.load(body.width, [], [body.width - 3, body.width - 2])[1]
+    pairs = list(zip(rows, columns, strict=True))
+    size, height, width = len(pairs), len(set(rows)), len(set(columns))
+    if size < 4 or min(height, width) < 2 or len(set(pairs)) < size:
+        return False
+    # Pairs drawn at random would repeat about size² / (2 height width) times.
+    if height * width <= max(size, size**2 / 16):
+        return True
+    if height * width > 1.5 * size:
+        return False
+    if body is not sheet or not all(map(is_number, rows + columns)):
+        return True
+    # A few bare counts often differ by chance, but are seldom sorted as well.
+    keys = [(value_of(row), value_of(column)) for row, column in pairs]
+    return keys in (sorted(keys), sorted(keys, key=lambda key: key[::-1]))
+
+
+def _pivot(
+    body: Sheet, columns: Sequence[int], orders: tuple[Order, Order]
+) -> tuple[Floats, list[list[str]], list[str]]:
     counts, texts = body.load(max(columns) + 1, columns[2:], columns[:2])
     found = [encode(cells) for cells in texts]
     labels, places, notes = [], [], []

@@ -1,6 +1,7 @@
 """Read a two-way table, telling its labels and totals from its counts."""
 
 import re
+import string
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import COUNT_NAME, are_labels, is_number, is_text, is_total, listing, value_of
-from mtp2opt.io.layout import data_block, has_marked_header, take_header
-from mtp2opt.io.long import Order, pivot
+from mtp2opt.io.cells import are_labels, is_number, is_text, is_total, listing, value_of
+from mtp2opt.io.layout import data_block, has_marked_header, is_serial, take_header
+from mtp2opt.io.long import Order, is_long, read_long
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
 
@@ -72,9 +73,9 @@ def read_table(
     sheet = data_block(open_sheet(source, **file_format))
     ordered = row_order is not None or column_order is not None
     if long is None:
-        long = ordered or _is_long(sheet, wide_hinted=index is not None)
+        long = ordered or is_long(sheet, wide_hinted=index is not None)
     if long:
-        values, labels, notes = _read_long(sheet, header, (row_order, column_order))
+        values, labels, notes = read_long(sheet, header, (row_order, column_order))
     elif ordered:
         raise InputError("--row-order and --column-order apply only to a table in long form")
     else:
@@ -95,61 +96,6 @@ def read_table(
     return Table(
         values, tuple(labels[0]) or None, tuple(labels[1]) or None, "; ".join(parts + notes)
     )
-
-
-def _is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
-    if len(sheet) < 3 or not 3 <= sheet.width <= 4:
-        return False
-    first, body = sheet.sample[0], sheet[1:]
-    has_row_names = len(first) < sheet.width or not first[0]
-    if sheet.width - has_row_names != 3:
-        return False
-    rows, columns = body.peek(sheet.width - 3), body.peek(sheet.width - 2)
-    if are_labels(columns) and len(set(columns)) > 1:
-        return True
-    numbers = [value_of(cell) for row in body.sample for cell in row[-3:] if is_number(cell)]
-    if not are_labels(rows) and sum(map(abs, numbers)) < 1 + 1e-6:  # probabilities, all three
-        return False
-    repeats = [len(set(cells)) < len(cells) for cells in (rows, columns)]
-    if wide_hinted or (has_row_names and are_labels(body.peek(0))) or not is_text(first[-1]):
-        return False
-    if (any(repeats) and COUNT_NAME.fullmatch(first[-1])) or (all(repeats) and are_labels(rows)):
-        return True
-    if _is_grid(rows, columns):
-        raise InputError(
-            f"{sheet.name} may be a table in long form (row, column, count): pass --long or --wide"
-        )
-    return False
-
-
-def _is_grid(rows: list[str], columns: list[str]) -> bool:
-    """Tell whether two columns list distinct pairs of a few categories."""
-    size = len(rows)
-    few = len(set(rows)) * len(set(columns)) <= 1.5 * size
-    return (
-        min(len(set(rows)), len(set(columns))) > 1
-        and size >= 4
-        and few
-        and len(set(zip(rows, columns, strict=False))) == size
-    )
-
-
-def _read_long(
-    sheet: Sheet, header: bool | None, orders: tuple[Order, Order]
-) -> tuple[Floats, list[list[str]], list[str]]:
-    if header is None:
-        header = is_text(sheet.sample[0][-1]) or has_marked_header(sheet)
-    names, body = take_header(sheet, trusted=True) if header else (["?"] * sheet.width, sheet)
-    if len(names) != 3 + (not names[0] and len(names) == 4):
-        raise InputError(
-            f"{sheet.name} has {len(names)} columns, but the long form has 3: row, column, count"
-        )
-    columns = list(range(len(names)))[-3:]
-    counted = [at for at in columns if COUNT_NAME.fullmatch(names[at])]
-    if len(counted) == 1:
-        columns.sort(key=lambda at: at in counted)
-    columns.sort(key=lambda at: names[at].lower() != "row")
-    return pivot(body, columns, orders)
 
 
 def _read_wide(
@@ -181,8 +127,10 @@ def _find_labels(
     quoted_above = sheet.is_quoted(0, -1) and has_marked_header(sheet)
     above, beside = quoted_above or _are_axis_labels(top[1:]), _has_row_labels(sheet[1:])
 
+    if is_number(corner) and not (above or beside) and header is None and index is None:
+        return False, False, _doubt_numbering(sheet)
     if is_number(corner) or (above and beside):
-        return above, beside, [] if above or header is not None else _remarks_on_numbers(sheet)
+        return above, beside, []
     if not above and not beside:
         # Numeric labels on both sides, or a slip in the first count.
         named = (not corner or is_text(corner)) and len(top) + len(side) > 4
@@ -200,13 +148,20 @@ def _find_labels(
     return above, beside, []
 
 
-def _remarks_on_numbers(sheet: Sheet) -> list[str]:
-    """Point out where a file of bare numbers, which is all counts, looks like something else."""
-    if sheet.sample[0] == [str(at) for at in range(max(sheet.width, 3))]:
-        return ["the first row, 0, 1, 2, …, is read as counts (see --header)"]
-    if sheet.width == 3 and _is_grid(sheet.peek(0), sheet.peek(1)):
-        return ["all three columns are read as counts (see --long)"]
-    return []
+def _doubt_numbering(sheet: Sheet) -> list[str]:
+    """Question a first row or column of bare numbers that runs 0, 1, 2, …, as pandas' labels do."""
+    if len(sheet) < 3 or isinstance(sheet.records, np.ndarray):
+        return []
+    notes = []
+    for noun, option, cells in (
+        ("row", "header", sheet.sample[0]),
+        ("column", "index", sheet.peek(0)),
+    ):
+        if is_serial(cells):
+            if cells[0] == "0":
+                raise _labels_or_counts(sheet, noun, option, cells)
+            notes += [f"the first {noun} is read as counts (see --{option})"] * (len(cells) > 2)
+    return notes
 
 
 def _are_axis_labels(cells: list[str]) -> bool:
@@ -230,19 +185,27 @@ def _doubt(sheet: Sheet, noun: str, option: str, cells: list[str], across: list[
 
     It is counts if that name is one of a series with the labels `across`, such as V1, V2, V3.
     """
-    stems = {re.sub(r"\d+|^.$", "", label) for label in across if not is_total(label)}
-    if len(stems) == 1 or not _is_sorted(cells):
+    names = [label for label in across if not is_total(label)]
+    stems = {re.sub(r"\d+", "#", name) for name in names}
+    if len(stems) == 1 or "".join(names) in string.ascii_letters or not _is_sorted(cells):
         return []
     values = np.array([value_of(cell) for cell in cells])
     steps = np.diff(values[:19])
     # Falling counts are common along the edge of a totally positive table, but not even steps.
-    like_a_scale = (steps[0] > 0 or np.ptp(steps) == 0) if len(steps) > 1 else steps[0] == 1
-    if (like_a_scale and values.max() >= 1) or values.min() < 0:
-        raise InputError(
-            f"{sheet.name}: the first {noun}, {listing([across[0], *cells], 5)}, may be labels or "
-            f"counts: pass --{option} or --no-{option}"
-        )
+    like_a_scale = steps[0] > 0 or (len(steps) > 1 and np.ptp(steps) == 0)
+    inner = [value_of(cell) for row in sheet.sample[1:] for cell in row[1:] if is_number(cell)]
+    is_pmf = max([*values, *inner]) < 1
+    leaves_a_table = len(names) > 2 or len(steps) > 1 or steps[0] == 1
+    if (like_a_scale and leaves_a_table and not is_pmf) or values.min() < 0:
+        raise _labels_or_counts(sheet, noun, option, [across[0], *cells])
     return [f"the first {noun} is read as counts (see --{option})"]
+
+
+def _labels_or_counts(sheet: Sheet, noun: str, option: str, cells: list[str]) -> InputError:
+    return InputError(
+        f"{sheet.name}: the first {noun}, {listing(cells, 5)}, may be labels or counts: "
+        f"pass --{option} or --no-{option}"
+    )
 
 
 @np.errstate(over="ignore")

@@ -73,3 +73,8 @@ def test_numpy_files_keep_every_digit(tmp_path):
     np.savetxt(tmp_path / "xy.txt", points)
     for name in ("xy.npy", "xy.txt"):
         assert lists(read_columns(tmp_path / name)) == points.T.tolist()
+
+
+def test_a_number_that_is_no_position_is_a_name(saved):
+    found = read_columns(saved("id,2019,2020\na,1.5,2\nb,3,4\n"), "2020", "2019")
+    assert [array.tolist() for array in found.arrays] == [[2, 4], [1.5, 3]]

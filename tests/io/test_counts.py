@@ -84,3 +84,18 @@ def test_binary_files(tmp_path):
     np.save(tmp_path / "raw.npy", RAW.split())
     for name in ("pairs.xlsx", "raw.xlsx", "raw.npy"):
         assert tally(read_counts(tmp_path / name)) == TALLY
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "options", "counts"),
+    [
+        ("name,2020\na,3\nb,1\n", "--header", {"header": True}, {"a": 3, "b": 1}),
+        ("0\na\nb\na\n", "--header", {"header": True}, {"a": 2, "b": 1}),
+        ("      3 50\n      1 70\n", "--count", {"count": 1}, {"50": 3, "70": 1}),
+    ],
+)
+def test_a_doubtful_number_is_not_counted(saved, text, option, options, counts):
+    with pytest.raises(InputError, match=option):
+        read_counts(saved(text))
+    found = read_counts(saved(text), **options)
+    assert dict(zip(found.symbols, found.counts.tolist(), strict=True)) == counts

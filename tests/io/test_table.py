@@ -76,7 +76,6 @@ def test_labelled_counts(saved, text):
         ('"1" "2" "4"\n"1" 5 1200 3\n"2" 7 8 0\n', ("1", "2"), ("1", "2", "4")),
         ('"1","2","4"\n5,1200,3\n7,8,0\n', None, ("1", "2", "4")),
         ("0,1,2+\n5,1200,3\n7,8,0\n", None, ("0", "1", "2+")),
-        ("# low mid high\n5 1200 3\n7 8 0\n", None, COLUMNS),
         ("young,5,1200,3\nold,7,8,0\n", ROWS, None),
         (";a.b;c,d;e\n0,5;5,0;1200;3\n1,5;7;8;0\n", ("0,5", "1,5"), ("a.b", "c,d", "e")),
         ("x,y,count\n10,4,0\n9,2,1200\n9,1,5\n9,4,3\n10,1,7\n10,2,8\n", ("9", "10"), tuple("124")),
@@ -98,11 +97,48 @@ def test_what_pandas_writes(tmp_path):
 
 
 def test_bare_numbers_are_all_counts_until_told_otherwise(saved):
-    path = saved("0,1,2\n1,5,6\n2,7,9\n")
+    path = saved("1,2,3\n1,5,6\n2,7,9\n")
     assert read_table(path).values.shape == (3, 3)
     assert "--header" in read_table(path).description
     labelled = read_table(path, header=True, index=True)
-    assert contents(labelled) == ([[5, 6], [7, 9]], ("1", "2"), ("1", "2"))
+    assert contents(labelled) == ([[5, 6], [7, 9]], ("1", "2"), ("2", "3"))
+
+
+def test_a_few_counts_that_make_distinct_pairs_stay_counts(saved):
+    counts = [[5, 1, 0], [0, 4, 1], [0, 1, 4], [0, 0, 5]]
+    assert read_table(saved("5,1,0\n0,4,1\n0,1,4\n0,0,5\n")).values.tolist() == counts
+
+
+def test_the_header_of_numpy_savetxt(saved):
+    table = read_table(saved("# low mid high\n7 8 0\n5 1200 3\n"))
+    assert contents(table) == (COUNTS[::-1], None, COLUMNS)
+
+
+@pytest.mark.parametrize("rows", [ROWS, (10, 20)])
+@pytest.mark.parametrize("columns", [COLUMNS, (-1, 0.5, 2)])
+@pytest.mark.parametrize("names", [("age", "pay"), (None, None)])
+@pytest.mark.parametrize("form", ["headed", "headerless", "numbered"])
+def test_a_stacked_frame_is_never_read_as_wide(saved, rows, columns, names, form):
+    series = pd.DataFrame(COUNTS, rows, columns).stack().rename_axis(names)
+    data = series.reset_index() if form == "numbered" else series
+    path = saved(data.to_csv(header=form != "headerless"))
+    all_numbers = rows != ROWS and columns != COLUMNS
+    if all_numbers:
+        with pytest.raises(InputError, match="--long or --wide"):
+            read_table(path)
+    assert read_table(path, long=all_numbers or None).values.tolist() == COUNTS
+
+
+def test_a_large_sparse_long_form_is_noticed(saved):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.3, (50, 60))
+    lines = [f"{i},{j},{counts[i, j]}" for i, j in rng.permutation(np.argwhere(counts))]
+    with pytest.raises(InputError, match="--long or --wide"):
+        read_table(saved("\n".join(lines)))
+    assert read_table(saved("\n".join(lines)), long=True).values.tolist() == counts.tolist()
+    narrow = counts.reshape(-1, 3)
+    text = pd.DataFrame(narrow).to_csv(header=False, index=False)
+    assert read_table(saved(text)).values.tolist() == narrow.tolist()
 
 
 def test_an_unlabelled_sum_is_kept_and_pointed_out(saved):
@@ -137,6 +173,14 @@ def test_the_description_says_what_was_left_out(saved):
             {"index": True},
             [[4, 3], [1, 2], [0, 9]],
         ),
+        ("0,1,2\n4,3,1\n1,2,9\n", "--header", {"header": True}, [[4, 3, 1], [1, 2, 9]]),
+        ("1,1,4\n1,2,3\n2,2,9\n2,3,1\n", "--long", {"long": True}, [[4, 3, 0], [0, 9, 1]]),
+        ("0,1\n4,3\n1,9\n", "--no-header", {"header": False}, [[0, 1], [4, 3], [1, 9]]),
+        ("0,4,3\n1,1,9\n2,0,5\n", "--index", {"index": True}, [[4, 3], [1, 9], [0, 5]]),
+        ("x,1,2\nA,4,3\nB,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
+        ("Q,1,2\nQ1,4,3\nQ2,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
+        ("age,0.1,0.5\nlow,4,3\nhigh,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
+        ("year,no,yes\n2010,4,3\n2020,1,9\n", "--index", {"index": True}, [[4, 3], [1, 9]]),
         (",None,Some,All\na,4,3,1\n", "--no-totals", {"totals": False}, [[4, 3, 1]]),
         ("1 2\n1 4 3\n2 1 9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
         ("x,y,z\n1,1,4\n1,2,3\n2,1,1\n2,2,9\n", "--long", {"long": True}, [[4, 3], [1, 9]]),
