@@ -7,16 +7,18 @@ import numpy as np
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
 from mtp2opt.io.cells import is_number, is_text, value_of
+from mtp2opt.io.layout import data_block
 from mtp2opt.io.source import Source, open_sheet
 
 
 def read_answer(source: Source, shape: tuple[int, ...]) -> Floats:
     """Read a table of a known shape, without the labels in one more row or column."""
-    sheet, (m, n) = open_sheet(source), shape
+    sheet, (m, n) = data_block(open_sheet(source)), shape
     rows = [sheet.cells(row) for row in range(len(sheet))]
-    if len(rows) == m + 1 and _are_labels(rows[0]):
-        rows = rows[1:]
-    if all(len(row) == n + 1 for row in rows) and _are_labels([row[0] for row in rows]):
+    has_header = len(rows) == m + 1 and (sheet.is_quoted(0, -1) or _are_labels(rows[0]))
+    rows = rows[has_header:]
+    labelled = has_header or sheet.is_quoted(0, 0) or _are_labels([row[0] for row in rows])
+    if labelled and all(len(row) == n + 1 for row in rows):
         rows = [row[1:] for row in rows]
     if len(rows) != m or any(len(row) != n for row in rows):
         found = f"{len(rows)} rows of up to {max(map(len, rows))} cells"

@@ -146,7 +146,7 @@ def _is_same_file(target: Path, source: Source) -> bool:
     with suppress(OSError, ValueError):  # either may be absent, or standard input no file
         found = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
         return os.path.samestat(found, target.stat())
-    return False
+    return target == Path(os.path.realpath(source))  # a file that the run has yet to create
 
 
 def _write(path: Path, rows: Iterable[Sequence[Any]], as_array: Callable[[], ArrayLike]) -> None:

@@ -74,6 +74,22 @@ def test_what_fit_writes_passes(table, tmp_path, name):
     assert run(table, "--pmf", tmp_path / name).exit_code == 1
 
 
+@pytest.mark.parametrize("name", ["fit.csv", "fit.xlsx"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",0.1,0.5\n-1,1,3\n0,3,1\n",
+        '"0.1","0.5"\n3,1\n1,3\n',
+        '"0.1",3,1\n"0.5",1,3\n',
+        'a,"two\nlines",b\nx,1,3\ny,3,1\n',
+    ],
+)
+def test_what_fit_writes_passes_whatever_its_labels(table, tmp_path, text, name):
+    table.write_text(text)
+    CliRunner().invoke(main, ["fit", str(table), "-o", str(tmp_path / name)])
+    assert run(table, "--pmf", tmp_path / name).exit_code == 0
+
+
 def test_log_probabilities(table, tmp_path):
     np.savetxt(path := tmp_path / "log.csv", np.where([[1, 1, 0], [1, 1, 1]], np.log(0.2), -np.inf))
     assert run(table, "--log-pmf", path).exit_code == 0
@@ -103,3 +119,9 @@ def test_the_input_is_never_overwritten(table):
     content = table.read_text()
     assert [run(table, option, table).exit_code for option in ("--save", "--output")] == [2, 2]
     assert table.read_text() == content
+
+
+def test_the_saved_study_is_never_overwritten(table, tmp_path):
+    result = run(table, "--save", tmp_path / "rows.csv", "-o", tmp_path / "rows.csv")
+    assert result.exit_code == 2
+    assert "cannot write" in result.stderr
