@@ -1,6 +1,6 @@
 """Checks and conversions shared by every bound."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, ValuesView
 from numbers import Real
 from typing import Any
 
@@ -17,7 +17,9 @@ MIN_DELTA = 1e-100  # keeps every share of delta far from underflow
 def as_counts(counts: Any) -> tuple[Ints, int]:
     """Return the counts of an array, a mapping or a Series as integers, and their total."""
     if isinstance(counts, Mapping):
-        counts = list(counts.values())
+        counts = counts.values()
+    if isinstance(counts, ValuesView):
+        counts = list(counts)
     elif _is_series(counts) and counts.index.has_duplicates:
         label = counts.index[counts.index.duplicated()][0]
         raise InputError(f"counts lists {label!r} twice; add up the counts of each symbol first")

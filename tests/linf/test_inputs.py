@@ -121,3 +121,7 @@ def test_numerical_calls_load_no_heavy_library():
         "sys.exit(len({'pandas', 'matplotlib', 'cvxpy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+def test_the_values_of_a_counter():
+    assert linf.radius(Counter("a" * 60 + "b" * 40).values()) == linf.radius([60, 40])
