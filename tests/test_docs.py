@@ -11,8 +11,8 @@ from mtp2opt.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These show the reader's own files.
-ILLUSTRATIVE = {"files.md", "harness.md"}
+# This shows the reader's own files.
+ILLUSTRATIVE = {"files.md"}
 
 
 @pytest.mark.parametrize(
