@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import isqrt
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ _HYPOTHESES = {
     "independence": "independence against total positivity",
     "mtp2": "total positivity against no constraint",
 }
-_BATCH_CELLS = 50_000
+_BATCH_CELLS, _JOINED_CELLS = 50_000, 2500  # how many are drawn at once, and fitted at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,11 +151,12 @@ def likelihood_ratio_test(
 
     shuffled = random_table(*(margin.astype(np.int64) for margin in margins))
     generator, batch = as_generator(rng), 1 + _BATCH_CELLS // table.size
-    resampled = np.zeros(n_resamples)
+    group, resampled = max(1, isqrt(_JOINED_CELLS // table.size)), np.zeros(n_resamples)
     with tqdm(total=n_resamples, delay=2, leave=False, disable=not progress) as bar:
         for done in range(0, n_resamples if min(table.shape) > 1 else 0, batch):
             tables = shuffled.rvs(min(batch, n_resamples - done), random_state=generator) / total
-            fits = np.array([_fit(frequencies, solver) for frequencies in tables])
+            groups = (tables[start : start + group] for start in range(0, len(tables), group))
+            fits = np.concatenate([_fit(stack, solver) for stack in groups])
             resampled[done : done + batch] = statistics(tables, fits)
             bar.update(len(tables))
     if null == "mtp2":
@@ -173,11 +175,16 @@ def _whole(table: Floats) -> Floats:
     return table
 
 
-def _fit(frequencies: Floats, solver: str | Solver) -> Floats:
-    outcome = solve(Problem(Likelihood(frequencies), as_constraints(None)), solver)
+def _fit(tables: Floats, solver: str | Solver) -> Floats:
+    """Fit a stack of tables as the diagonal blocks of one, which shares the cost of the call."""
+    (count, m, n), each = tables.shape, np.arange(len(tables))
+    joined = np.zeros((count, m, count, n))
+    joined[each, :, each] = tables / count
+    problem = Problem(Likelihood(joined.reshape(count * m, count * n)), as_constraints(None))
+    outcome = solve(problem, solver)
     if not outcome.certificate.ok:
         raise NotConvergedError(f"on a resampled table, {outcome.complaint}")
-    return outcome.answer
+    return np.asarray(outcome.answer.reshape(joined.shape)[each, :, each] + np.log(count))
 
 
 def _inflation(fitted: Floats, independent: Floats) -> float:

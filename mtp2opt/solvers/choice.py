@@ -57,6 +57,7 @@ def _for_staircase(staircase: Staircase) -> Iterator[tuple[str, Solver]]:
     patience = min(max(1, knots / max(break_even, 50)) ** 2, 20)  # what knots would cost instead
     yield "dykstra", partial(_dykstra, int(patience * (3 * sweeps + 200)))
     yield "knots", partial(_knots, 4 * break_even + 300)
+    yield "knots", partial(_knots, 4 * break_even + 300, exacting=True)
     yield "dykstra", SOLVERS["dykstra"]
     yield "knots", SOLVERS["knots"]
     if cells <= _MAX_INTERIOR_CELLS:
@@ -68,9 +69,11 @@ def _dykstra(sweeps: int, problem: Problem, options: Options) -> Solution:
     return SOLVERS["dykstra"](problem, Options(options.tol, most, options.deadline))
 
 
-def _knots(most: float, problem: Problem, options: Options) -> Solution:
+def _knots(most: float, problem: Problem, options: Options, *, exacting: bool = False) -> Solution:
     from mtp2opt.solvers import knots
 
+    if exacting:  # its slopes are absolute, so very light cells need them down to rounding
+        options = Options(options.tol / 1000, min(80, options.max_iter or 80), options.deadline)
     return knots.solve(problem, options, max_knots=min(int(most), knots.MAX_KNOTS))
 
 

@@ -96,7 +96,8 @@ def _move(
 
     The quadratic model overshoots on long steps, so each cell's step is shortened on its own:
     `base` only says where to linearise, and need not be feasible. Steps in cells below the log
-    mass `light` count for less, as their effect on the loss does.
+    mass `light` count for less, as their effect on the loss does, but enough that a cell still
+    sinking at Newton's pace of 1 a step keeps the loop going.
     """
     size = total = 0.0
     for cell, is_live in enumerate(live):
@@ -104,7 +105,7 @@ def _move(
         if is_live:
             depth = max(base[cell], theta[cell]) - light
             if not abs(step) <= size:
-                size = max(abs(step) * (np.exp(depth / 2) if depth < 0 else 1), size)
+                size = max(abs(step) * np.exp(min(max(depth / 2, -8), 0)), size)
             if depth > -20:
                 step = max(step, -6) if step < 1 else 1 + np.log(step)
         base[cell] += step

@@ -59,3 +59,13 @@ def test_a_seed_repeats_and_empty_lines_change_nothing():
 def test_bad_input(counts, options, message):
     with pytest.raises(mt.InputError, match=message):
         mt.likelihood_ratio_test(counts, **options)
+
+
+def test_each_resample_has_the_statistic_of_its_own_fit():
+    counts = mt.datasets.load("job_satisfaction")
+    test = mt.likelihood_ratio_test(counts, null="mtp2", n_resamples=30, rng=3)
+    shuffled = stats.random_table(counts.sum(axis=1), counts.sum(axis=0))
+    tables = shuffled.rvs(30, random_state=np.random.default_rng(3))
+    inflation = test.null_distribution / [mt.fit_table(table).deviance for table in tables]
+    np.testing.assert_allclose(inflation, inflation[0], rtol=1e-6)
+    assert inflation[0] == pytest.approx(1)  # this fit has no more small cells than independence

@@ -254,3 +254,11 @@ def test_cvxpy_model_is_the_same_problem_on_the_full_grid():
 def test_a_large_table_with_rows_near_underflow():
     pmf = simulated.bilinear_pmf(30, 2) * np.logspace(0, -250, 30)[:, None]
     np.testing.assert_allclose(mt.fit_table(pmf).pmf, pmf / pmf.sum(), rtol=1e-7)
+
+
+def test_a_light_row_and_column_between_two_spikes():
+    counts = np.array([[234657827000, 0, 3], [0, 0, 66480], [0, 0, 409349], [0, 93, 666735814000]])
+    pooled = counts[:, 1:]  # the first cell stands alone, and the rest is independent
+    expected = np.outer(pooled.sum(1), pooled.sum(0) / pooled.sum()) / counts.sum()
+    for pmf in mt.fit_table(counts).pmf, mt.fit_table(counts.T).pmf.T:
+        np.testing.assert_allclose(pmf[:, 1:], expected, rtol=1e-7)
