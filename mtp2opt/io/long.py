@@ -45,7 +45,10 @@ def is_long(sheet: Sheet, *, wide_hinted: bool) -> bool:
     repeats = [len(set(cells)) < len(cells) for cells in (rows, columns)]
     if (any(repeats) and COUNT_NAME.fullmatch(first[-1])) or (all(repeats) and are_labels(rows)):
         return True
-    if any(repeats) and _lists_a_grid(sheet):
+    # A file of nothing but possible counts is a wide table.
+    counts = all(is_number(cell) and value_of(cell) >= 0 for row in sheet.sample for cell in row)
+    bare = counts and not has_marked_header(sheet)
+    if any(repeats) and not bare and lists_a_grid(sheet):
         raise InputError(
             f"{sheet.name} may be a table in long form (row, column, count): pass --long or --wide"
         )
@@ -79,7 +82,7 @@ def _has_header(sheet: Sheet) -> bool:
     return unnamed or is_text(last) or has_marked_header(sheet)
 
 
-def _lists_a_grid(sheet: Sheet) -> bool:
+def lists_a_grid(sheet: Sheet) -> bool:
     """Tell whether the two columns before the last list distinct pairs, as counts rarely would."""
     body = sheet[int(_has_header(sheet)) :]
     rows, columns = body.load(body.width, [], [body.width - 3, body.width - 2])[1]

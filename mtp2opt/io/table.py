@@ -11,7 +11,7 @@ from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
 from mtp2opt.io.cells import are_labels, is_number, is_text, is_total, listing, value_of
 from mtp2opt.io.layout import data_block, has_marked_header, is_serial, take_header
-from mtp2opt.io.long import Order, is_long, read_long
+from mtp2opt.io.long import Order, is_long, lists_a_grid, read_long
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
 
@@ -128,7 +128,7 @@ def _find_labels(
     above, beside = quoted_above or _are_axis_labels(top[1:]), _has_row_labels(sheet[1:])
 
     if is_number(corner) and not (above or beside) and header is None and index is None:
-        return False, False, _doubt_numbering(sheet)
+        return False, False, _hints(sheet)
     if is_number(corner) or (above and beside):
         return above, beside, []
     if not above and not beside:
@@ -148,20 +148,18 @@ def _find_labels(
     return above, beside, []
 
 
-def _doubt_numbering(sheet: Sheet) -> list[str]:
-    """Question a first row or column of bare numbers that runs 0, 1, 2, …, as pandas' labels do."""
+def _hints(sheet: Sheet) -> list[str]:
+    """Point out what else bare numbers, which are always read as counts, could have meant."""
     if len(sheet) < 3 or isinstance(sheet.records, np.ndarray):
         return []
-    notes = []
-    for noun, option, cells in (
-        ("row", "header", sheet.sample[0]),
-        ("column", "index", sheet.peek(0)),
-    ):
-        if is_serial(cells):
-            if cells[0] == "0":
-                raise _labels_or_counts(sheet, noun, option, cells)
-            notes += [f"the first {noun} is read as counts (see --{option})"] * (len(cells) > 2)
-    return notes
+    edges = ("row", "header", sheet.sample[0]), ("column", "index", sheet.peek(0))
+    return [
+        f"the first {noun} is read as counts (see --{option})"
+        for noun, option, cells in edges
+        if len(cells) > 2 and is_serial(cells)
+    ] + ["all three columns are read as counts (see --long)"] * (
+        sheet.width == 3 and lists_a_grid(sheet)
+    )
 
 
 def _are_axis_labels(cells: list[str]) -> bool:

@@ -104,6 +104,14 @@ def test_bare_numbers_are_all_counts_until_told_otherwise(saved):
     assert contents(labelled) == ([[5, 6], [7, 9]], ("1", "2"), ("2", "3"))
 
 
+@pytest.mark.parametrize("seed", range(200))
+def test_any_table_of_bare_counts_is_read_as_it_stands(saved, seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.choice([0.5, 2, 500]), rng.integers(1, 7, size=2))
+    text = pd.DataFrame(counts).to_csv(header=False, index=False)
+    assert read_table(saved(text)).values.tolist() == counts.tolist()
+
+
 def test_a_few_counts_that_make_distinct_pairs_stay_counts(saved):
     counts = [[5, 1, 0], [0, 4, 1], [0, 1, 4], [0, 0, 5]]
     assert read_table(saved("5,1,0\n0,4,1\n0,1,4\n0,0,5\n")).values.tolist() == counts
@@ -115,15 +123,17 @@ def test_the_header_of_numpy_savetxt(saved):
 
 
 @pytest.mark.parametrize("rows", [ROWS, (10, 20)])
-@pytest.mark.parametrize("columns", [COLUMNS, (-1, 0.5, 2)])
+@pytest.mark.parametrize("columns", [COLUMNS, (-1, 0.5, 2), (0, 1, 2)])
 @pytest.mark.parametrize("names", [("age", "pay"), (None, None)])
 @pytest.mark.parametrize("form", ["headed", "headerless", "numbered"])
-def test_a_stacked_frame_is_never_read_as_wide(saved, rows, columns, names, form):
+def test_a_stacked_frame_is_never_read_as_wide_without_a_word(saved, rows, columns, names, form):
     series = pd.DataFrame(COUNTS, rows, columns).stack().rename_axis(names)
     data = series.reset_index() if form == "numbered" else series
     path = saved(data.to_csv(header=form != "headerless"))
     all_numbers = rows != ROWS and columns != COLUMNS
-    if all_numbers:
+    if all_numbers and form == "headerless" and min(columns) >= 0:
+        assert "see --long" in read_table(path).description
+    elif all_numbers:
         with pytest.raises(InputError, match="--long or --wide"):
             read_table(path)
     assert read_table(path, long=all_numbers or None).values.tolist() == COUNTS
@@ -133,8 +143,7 @@ def test_a_large_sparse_long_form_is_noticed(saved):
     rng = np.random.default_rng(0)
     counts = rng.poisson(0.3, (50, 60))
     lines = [f"{i},{j},{counts[i, j]}" for i, j in rng.permutation(np.argwhere(counts))]
-    with pytest.raises(InputError, match="--long or --wide"):
-        read_table(saved("\n".join(lines)))
+    assert "see --long" in read_table(saved("\n".join(lines))).description
     assert read_table(saved("\n".join(lines)), long=True).values.tolist() == counts.tolist()
     narrow = counts.reshape(-1, 3)
     text = pd.DataFrame(narrow).to_csv(header=False, index=False)
@@ -173,10 +182,6 @@ def test_the_description_says_what_was_left_out(saved):
             {"index": True},
             [[4, 3], [1, 2], [0, 9]],
         ),
-        ("0,1,2\n4,3,1\n1,2,9\n", "--header", {"header": True}, [[4, 3, 1], [1, 2, 9]]),
-        ("1,1,4\n1,2,3\n2,2,9\n2,3,1\n", "--long", {"long": True}, [[4, 3, 0], [0, 9, 1]]),
-        ("0,1\n4,3\n1,9\n", "--no-header", {"header": False}, [[0, 1], [4, 3], [1, 9]]),
-        ("0,4,3\n1,1,9\n2,0,5\n", "--index", {"index": True}, [[4, 3], [1, 9], [0, 5]]),
         ("x,1,2\nA,4,3\nB,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
         ("Q,1,2\nQ1,4,3\nQ2,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
         ("age,0.1,0.5\nlow,4,3\nhigh,1,9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
