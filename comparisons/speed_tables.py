@@ -33,6 +33,7 @@ def standard(seed: int) -> dict[str, np.ndarray]:
 def varied(seed: int) -> dict[str, np.ndarray]:
     wave = np.sin(np.linspace(0, 9, 90))
     ripple = np.exp(np.outer(wave, wave))
+    outliers = np.random.default_rng(seed).random((60, 60)) < 0.01
     return {
         "bilinear 25×400, N=3e6": draw(bilinear_pmf((25, 400), 3), 3e6, rng=seed),
         "Gaussian 0.6, 180×45, N=2e4": draw(gaussian_pmf((180, 45), 0.6), 2e4, rng=seed),
@@ -43,6 +44,8 @@ def varied(seed: int) -> dict[str, np.ndarray]:
         "noise-free Gaussian 0.7, 80²": gaussian_pmf(80, 0.7),
         "noise-free ripple 90²": ripple,
         "ripple 90², N=1e6": draw(ripple / ripple.sum(), 1e6, rng=seed),
+        "Gaussian 0.999, 300², N=1e6": draw(gaussian_pmf(300, 0.999), 1e6, rng=seed),
+        "Gaussian 0.95, 60², with outliers": draw(gaussian_pmf(60, 0.95), 1e5, rng=seed) + outliers,
         "crimtab 42×22": mt.datasets.load("crimtab"),
         "galton 11×14": mt.datasets.load("galton"),
     }

@@ -67,6 +67,7 @@ class Certificate:
         return f"{verdict} (largest residual {self.error:.1e}: {self.worst}; tol {self.tol:g})"
 
 
+@np.errstate(all="ignore")  # a wild answer fails by its residuals, without warnings
 def judge(problem: Problem, solution: Solution, tol: float, *, whole: bool = True) -> Certificate:
     """Check a solution against the problem's data. Its multipliers are only witnesses.
 
@@ -74,19 +75,16 @@ def judge(problem: Problem, solution: Solution, tol: float, *, whole: bool = Tru
     though the answer is not yet a pmf.
     """
     if problem.staircase is not None:
-        with np.errstate(over="ignore"):
-            pmf = np.exp(solution.theta)
-        return Certificate(positivity_residuals(problem.staircase, solution.theta, pmf), tol)
-    with np.errstate(all="ignore"):
-        if problem.convex:
-            from mtp2opt.model.conic import convex_residuals
+        return Certificate(positivity_residuals(problem.staircase, solution.theta), tol)
+    if problem.convex:
+        from mtp2opt.model.conic import convex_residuals
 
-            residuals = convex_residuals(problem, solution.theta)
-        else:
-            residuals = _linear_residuals(problem, solution)
-        if isinstance(problem.loss, Likelihood) and not problem.normalises_afterwards:
-            missing = 1 - float(np.exp(solution.theta.ravel()[problem.program.live]).sum())
-            residuals["mass"] = abs(missing if whole else min(missing, solution.price))
+        residuals = convex_residuals(problem, solution.theta)
+    else:
+        residuals = _linear_residuals(problem, solution)
+    if isinstance(problem.loss, Likelihood) and not problem.normalises_afterwards:
+        missing = 1 - float(np.exp(solution.theta.ravel()[problem.program.live]).sum())
+        residuals["mass"] = abs(missing if whole else min(missing, solution.price))
     return Certificate(residuals, tol)
 
 

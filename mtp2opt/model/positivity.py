@@ -13,8 +13,9 @@ from mtp2opt.model.staircase import Staircase
 _KNOT = 1e-4
 
 
-def positivity_residuals(staircase: Staircase, log_pmf: Floats, pmf: Floats) -> dict[str, float]:
+def positivity_residuals(staircase: Staircase, log_pmf: Floats) -> dict[str, float]:
     """Measure how far a pmf is from each condition that characterises the MLE."""
+    pmf = np.exp(log_pmf)
     tables = staircase.restrict(log_pmf), staircase.restrict(pmf), staircase.frequencies
     names = "outside support", "margins", "primal", "dual", "gap", "local"
     found = dict(zip(names, _residuals(*tables, staircase.first, staircase.last), strict=True))

@@ -55,7 +55,7 @@ def _for_staircase(staircase: Staircase) -> Iterator[tuple[str, Solver]]:
         yield "knots", partial(_knots, break_even / 3)
     sweeps = min(22 * (cells / (knots + 1)) ** 0.5, most_sweeps)
     patience = min(max(1, knots / max(break_even, 50)) ** 2, 20)  # what knots would cost instead
-    yield "dykstra", partial(_dykstra, int(patience * (3 * sweeps + 200)))
+    yield "dykstra", partial(_dykstra, int(patience * (8 * sweeps + 500)))
     yield "knots", partial(_knots, 4 * break_even + 300)
     yield "knots", partial(_knots, 4 * break_even + 300, exacting=True)
     yield "dykstra", SOLVERS["dykstra"]

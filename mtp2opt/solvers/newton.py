@@ -12,7 +12,7 @@ from mtp2opt.solvers.projection import Projector
 
 # A cell far lighter than the multipliers around it would magnify their rounding errors, so its
 # curvature is raised by this share of them. That changes the path, not the limit.
-_DAMPING = 1e-9
+_DAMPING = 1e-12
 _MAX_STEPS = 1000
 
 
@@ -29,7 +29,8 @@ def newton_steps(
     for _ in range(_MAX_STEPS):
         relinearise()
         # Newton's error squares at each step, so a projection need be no better than that.
-        change = projector.run(max(0.2 * min(size, 3) ** 2, target), options)
+        tol = 0.2 * min(size, 3) ** 2
+        change = projector.run(tol if tol > 100 * target else target, options)
         size, multipliers = _move(base, projector.theta, live, projector.pair_dual, light)
         if not isfinite(size + multipliers):
             break
@@ -107,7 +108,7 @@ def _move(
             if not abs(step) <= size:
                 size = max(abs(step) * np.exp(min(max(depth / 2, -8), 0)), size)
             if depth > -20:
-                step = max(step, -6) if step < 1 else 1 + np.log(step)
+                step = max(step, -15) if step < 1 else 1 + np.log(step)
         base[cell] += step
         total += dual[cell]
     return size, total

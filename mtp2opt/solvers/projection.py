@@ -73,7 +73,7 @@ class Projector:
         _weigh_pairs(self._metric, self._stride)
         if self.rows:
             self.rows.measure(self.inverse)
-        age, end = -1, min(max(200, self.sweeps) + self.sweeps, options.max_iter or self._most)
+        age, end = -1, min(max(500, self.sweeps) + self.sweeps, options.max_iter or self._most)
         while True:
             done, age, change = accelerated_sweeps(
                 self._state,

@@ -105,6 +105,7 @@ def project_rows(
     cells: Ints,
     values: Floats,
     rows: Floats,
+    and_back: bool,
 ) -> float:
     """Project onto each sparse row in turn (Hildreth), and return the largest change.
 
@@ -112,7 +113,8 @@ def project_rows(
     the reciprocal of the row's squared length in the metric.
     """
     change = 0.0
-    for row in range(len(rows)):
+    for turn in range(len(rows) * (1 + and_back)):
+        row = min(turn, 2 * len(rows) - 1 - turn)
         entries = range(unsigned(starts[row]), unsigned(starts[row + 1]))
         shortfall = rows[row, 0]
         for k in entries:
@@ -142,7 +144,7 @@ def plain_sweeps(
     """Sweep over the rows until theta's relative change is below `tol`, or `budget` are done."""
     before = theta.copy()
     for sweep in range(budget):
-        project_rows(theta, dual, inverse, starts, cells, values, rows)
+        project_rows(theta, dual, inverse, starts, cells, values, rows, False)
         change = norm = 0.0
         for cell in range(len(theta)):
             change, norm = change + (theta[cell] - before[cell]) ** 2, norm + theta[cell] ** 2
@@ -174,12 +176,14 @@ def accelerated_sweeps(
     """
     size = metric.shape[1]
     theta, pair_dual, row_dual = state[0, :size], state[0, size : 2 * size], state[0, 2 * size :]
-    change = np.inf
+    # On long rows momentum can circle for ever, unless the sweep is the same in both directions.
+    change, and_back = np.inf, momentum and len(cells) > 2 * len(rows)
     for sweep in range(budget):
         if momentum:
             age = _extrapolate(state[0], state[1], state[2], metric[0], age)
         change = project_pairs(theta, pair_dual, metric, runs, pools)
-        change = max(change, project_rows(theta, row_dual, metric[0], starts, cells, values, rows))
+        moved = project_rows(theta, row_dual, metric[0], starts, cells, values, rows, and_back)
+        change = max(change, moved)
         if not change > tol:
             return sweep + 1, age, change
     return budget, age, change

@@ -48,7 +48,7 @@ def test_built_in_constraints_agree_with_plain_cvxpy(names, mean):
                 np.testing.assert_array_equal(fit.pmf == 0, expected < 1e-9)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 46, 72])
 def test_random_stencils_agree_with_plain_cvxpy(seed):
     rng = np.random.default_rng(seed)
     pattern = rng.integers(-2, 3, rng.integers(2, 4, size=2)).astype(float)
