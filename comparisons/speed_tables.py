@@ -30,10 +30,14 @@ def standard(seed: int) -> dict[str, np.ndarray]:
     }
 
 
+def contaminated(n: int, rho: float, size: float, share: float, seed: int) -> np.ndarray:
+    stray = np.random.default_rng(seed).random((n, n)) < share
+    return draw(gaussian_pmf(n, rho), size, rng=seed) + stray
+
+
 def varied(seed: int) -> dict[str, np.ndarray]:
     wave = np.sin(np.linspace(0, 9, 90))
     ripple = np.exp(np.outer(wave, wave))
-    outliers = np.random.default_rng(seed).random((60, 60)) < 0.01
     return {
         "bilinear 25×400, N=3e6": draw(bilinear_pmf((25, 400), 3), 3e6, rng=seed),
         "Gaussian 0.6, 180×45, N=2e4": draw(gaussian_pmf((180, 45), 0.6), 2e4, rng=seed),
@@ -45,7 +49,8 @@ def varied(seed: int) -> dict[str, np.ndarray]:
         "noise-free ripple 90²": ripple,
         "ripple 90², N=1e6": draw(ripple / ripple.sum(), 1e6, rng=seed),
         "Gaussian 0.999, 300², N=1e6": draw(gaussian_pmf(300, 0.999), 1e6, rng=seed),
-        "Gaussian 0.95, 60², with outliers": draw(gaussian_pmf(60, 0.95), 1e5, rng=seed) + outliers,
+        "Gaussian 0.95, 60², with outliers": contaminated(60, 0.95, 1e5, 0.01, seed),
+        "Gaussian 0.98, 200², with outliers": contaminated(200, 0.98, 1e7, 0.001, seed),
         "crimtab 42×22": mt.datasets.load("crimtab"),
         "galton 11×14": mt.datasets.load("galton"),
     }

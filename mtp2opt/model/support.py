@@ -20,11 +20,15 @@ def reduce_to_support(program: Program, positive: Mask) -> Program:
     if positive.all():
         return program.on_support(positive, binding)
     live = _spread(program, positive)
-    if not live.all():
-        columns = program.matrix[:, ~live]
-        touched = np.diff(columns.indptr) > 0
+    undecided = ~live
+    if undecided.any():
+        peeled, freed = _peel(program.matrix[:, undecided], program.equality)
+        undecided[~live], binding = ~peeled, ~freed
+    if undecided.any():
+        columns = program.matrix[:, undecided]
+        touched = binding & (np.diff(columns.indptr) > 0)
         vanishing, freed = _recede(columns[touched], program.equality[touched])
-        live[~live], binding[touched] = ~vanishing, ~freed
+        live[undecided], binding[touched] = ~vanishing, ~freed
     return program.on_support(live, binding)
 
 
@@ -54,6 +58,17 @@ def _spread(program: Program, positive: Mask) -> Mask:
     while before < (before := int(live.sum())) < live.size:
         live |= plus @ (minus @ ~live == 0) > 0
     return live
+
+
+def _peel(rows: sparse.csr_array, equality: Mask) -> tuple[Mask, Mask]:
+    """Find cells that vanish without an LP: lowering them only loosens the rows still binding."""
+    touches = abs(rows)
+    resists = ((rows > 0) + touches * equality[:, None]).T.tocsr()
+    freed, before = np.zeros(len(equality), bool), -1
+    while before < (before := int(freed.sum())):
+        peeled = resists @ ~freed == 0
+        freed = touches @ peeled > 0
+    return peeled, freed
 
 
 def _recede(rows: sparse.csr_array, equality: Mask) -> tuple[Mask, Mask]:

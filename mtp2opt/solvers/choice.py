@@ -48,7 +48,7 @@ def _for_staircase(staircase: Staircase) -> Iterator[tuple[str, Solver]]:
         margins = staircase.row_mass, staircase.column_mass
         cells, knots = _survey(data, staircase.first, staircase.last, *margins)
     most_sweeps = 8 * min(data.shape) + 10
-    break_even = min(1.35 * cells**0.55 - 30, 0.25 * (cells * most_sweeps) ** 0.5)
+    break_even = min(1.35 * cells**0.55 - 40, 0.25 * (cells * most_sweeps) ** 0.5)
     if knots < break_even:
         yield "knots", partial(_knots, 1.6 * break_even + 20)
     elif knots < 4 * break_even and cells > 5000:  # a cheap look, in case the guess is wrong
