@@ -19,7 +19,7 @@ _MAX_INTERIOR_CELLS = 250_000  # as a last resort it must not take all the memor
 
 
 def attempts(problem: Problem) -> Iterator[tuple[str, Solver]]:
-    """Yield solvers from the likely fastest on. All but the last give up early."""
+    """Yield solvers from the likely fastest on: first with short budgets, then with none."""
     if problem.convex:
         yield from (
             (name, SOLVERS[name]) for name in ("clarabel", "ecos", "scs") if installed(name)

@@ -1,7 +1,7 @@
 """Keep BLAS on one thread while a solver runs.
 
 The solvers make many short calls. On a busy machine each threaded call waits a whole time slice
-for its helpers, which made small fits ten times slower.
+for the other threads, which made small fits ten times slower.
 """
 
 from collections.abc import Iterator
