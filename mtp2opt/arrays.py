@@ -65,11 +65,16 @@ def refuse(wrong: Mask, name: str, reason: Callable[[tuple[int, ...]], str]) -> 
         raise InputError(f"{name}{place} {reason(at)}")
 
 
-def check_positive(name: str, value: object, kind: type = Real) -> None:
+def check_positive(name: str, value: object) -> None:
     """Refuse an option that is neither None nor a positive, finite number."""
-    if value is not None and not (isinstance(value, kind) and 0 < value < np.inf):  # type: ignore[operator]
-        whole = "whole " if kind is Integral else ""
-        raise InputError(f"{name} must be a positive {whole}number, not {value!r}")
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise InputError(f"{name} must be a positive number, not {value!r}")
+
+
+def check_count(name: str, value: object) -> None:
+    """Refuse anything but a positive whole number."""
+    if not (isinstance(value, Integral) and int(value) > 0):
+        raise InputError(f"{name} must be a positive whole number, not {value!r}")
 
 
 def as_generator(rng: Any) -> "np.random.Generator":

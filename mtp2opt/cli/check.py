@@ -8,6 +8,7 @@ from mtp2opt.cli.model_options import model_options
 from mtp2opt.cli.options import json_option, output_option, print_json, table_options
 from mtp2opt.cli.study_options import (
     conclude,
+    entrants,
     problem_options,
     read_problems,
     running_options,
@@ -64,10 +65,10 @@ def check(
         answer = {"pmf": pmf} if log_pmf is None else {"log_pmf": log_pmf}
         return _certify(case.table, answer, model | {"tol": options["tol"]}, read, as_json)
 
-    entrants = [*(solvers or ["auto"] * bool(commands)), *map(harness.Command, commands)]
+    chosen = entrants(solvers, commands)
     with io.atomic_outputs(data=output, inputs=[*sources, options["save"]]) as (data_path, _):
         cases, lines = read_problems(sources, example, families, sizes, reading)
-        report = harness.cross_check(cases, solvers=entrants or None, **statement(model), **options)
+        report = harness.cross_check(cases, solvers=chosen, **statement(model), **options)
         write_rows(report, data_path)
     return conclude(report, as_json, lines)
 

@@ -8,6 +8,7 @@ from mtp2opt.cli.model_options import model_options
 from mtp2opt.cli.options import json_option, output_option, plot_option, table_options
 from mtp2opt.cli.study_options import (
     conclude,
+    entrants,
     listed,
     problem_options,
     read_problems,
@@ -66,11 +67,11 @@ def runtimes(
 
     if not (sources or example or families):
         families, sizes = ["bilinear"], sizes or [8, 16, 32, 64]
-    entrants = [*(solvers or ["auto"] * bool(commands)), *map(harness.Command, commands)]
+    chosen = entrants(solvers, commands)
     with io.atomic_outputs(data=output, plot=plot, inputs=[*sources, options["save"]]) as paths:
         cases, lines = read_problems(sources, example, families, sizes, reading)
         options |= statement(model)
-        report = harness.compare_runtimes(cases, solvers=entrants or None, **options)
+        report = harness.compare_runtimes(cases, solvers=chosen, **options)
         _write(report, *paths, kind)
     return conclude(report, as_json, lines)
 

@@ -28,6 +28,17 @@ def comma_list(
     ]
 
 
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """Combine options, in the order that the help lists them."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def gathered(
     argument: str, options: dict[str, Callable[[Command], Command]]
 ) -> Callable[[Command], Command]:

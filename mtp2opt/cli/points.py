@@ -7,33 +7,30 @@ import click
 from mtp2opt.cli.fit import summary
 from mtp2opt.cli.model_options import credited, model_options, solver_options, source_argument
 from mtp2opt.cli.options import (
-    Command,
     comma_list,
     json_option,
     output_option,
     plot_option,
     print_json,
     sample_options,
+    stacked,
 )
 
 _SHOWN = 7  # how many values of x the summary lists unless told which
 
 
-def _point_options(command: Command) -> Command:
-    for option in (
-        sample_options,
-        json_option,
-        plot_option,
-        output_option,
-        solver_options,
-        model_options,
-        click.option("--weights", metavar="COLUMN", help="A column of weights."),
-        click.option("--y", metavar="COLUMN", help="The column of y, by name or position."),
-        click.option("--x", metavar="COLUMN", help="The column of x, by name or position."),
-        source_argument("sample", "FILE"),
-    ):
-        command = option(command)
-    return command
+_point_options = stacked(
+    source_argument("sample", "FILE"),
+    click.option("--x", metavar="COLUMN", help="The column of x, by name or position."),
+    click.option("--y", metavar="COLUMN", help="The column of y, by name or position."),
+    click.option("--weights", metavar="COLUMN", help="A column of weights."),
+    model_options,
+    solver_options,
+    output_option,
+    plot_option,
+    json_option,
+    sample_options,
+)
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> Any:

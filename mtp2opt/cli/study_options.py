@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from mtp2opt import datasets
 from mtp2opt.cli.model_options import credited
-from mtp2opt.cli.options import Command, print_json
+from mtp2opt.cli.options import Command, print_json, stacked
 
 if TYPE_CHECKING:
     from mtp2opt.harness import Study
@@ -26,16 +26,7 @@ def listed(
     return click.option(flag, name, multiple=True, callback=split, metavar=metavar, help=help)
 
 
-def _stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            option(command)
-        return command
-
-    return decorate
-
-
-problem_options = _stacked(
+problem_options = stacked(
     click.argument("sources", metavar="[TABLE]...", nargs=-1),
     click.option(
         "--example", type=click.Choice(datasets.names("table")), help="Use a bundled data set."
@@ -70,7 +61,7 @@ problem_options = _stacked(
     ),
 )
 
-running_options = _stacked(
+running_options = stacked(
     click.option("--workers", default=1, help="The number of processes; -1 is one a core."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(
@@ -90,6 +81,13 @@ def was_given(name: str) -> bool:
 def statement(model: dict[str, Any]) -> dict[str, Any]:
     """Leave a suite's problems their own estimators, unless the user chose one."""
     return model if was_given("estimator") else model | {"estimator": None}
+
+
+def entrants(solvers: list[str], commands: tuple[str, ...]) -> list[Any] | None:
+    """Return the solvers named, with auto beside lone commands, or None for the default."""
+    from mtp2opt import harness
+
+    return [*(solvers or ["auto"] * bool(commands)), *map(harness.Command, commands)] or None
 
 
 def read_problems(

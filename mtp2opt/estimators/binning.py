@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Ints, as_finite, as_generator, check_positive, refuse
+from mtp2opt.arrays import (
+    Floats,
+    Ints,
+    as_finite,
+    as_generator,
+    check_count,
+    check_positive,
+    refuse,
+)
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.points import Points, check_grid, tabulate
 
@@ -166,7 +173,7 @@ def _is_pair(bins: Any) -> bool:
 
 def _side(bins: Any) -> int | Floats:
     if not np.iterable(bins):
-        check_positive("bins", np.asarray(bins).item() or 0, Integral)
+        check_count("bins", np.asarray(bins).item())
         return int(bins)
     edges = as_finite(bins, "bins", ndim=1)
     if len(edges) < 2 or not (np.diff(edges) > 0).all():

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import isqrt
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_generator, check_positive, refuse
+from mtp2opt.arrays import Floats, as_generator, check_count, refuse
 from mtp2opt.errors import InputError, NotConvergedError
 from mtp2opt.estimators.statement import as_constraints, as_counts
 from mtp2opt.estimators.table import fit_table
@@ -134,7 +133,7 @@ def likelihood_ratio_test(
 
     if null not in _HYPOTHESES:
         raise InputError(f"unknown null {null!r}; choose from {', '.join(_HYPOTHESES)}")
-    check_positive("n_resamples", n_resamples or 0, Integral)
+    check_count("n_resamples", n_resamples)
     table = _whole(as_counts(counts))
     fit = fit_table(table, solver=solver)
     kept = np.ix_(table.any(axis=1), table.any(axis=0))

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from mtp2opt import linf
-from mtp2opt.arrays import Floats, as_finite
+from mtp2opt.arrays import Floats, as_finite, check_count
 from mtp2opt.errors import InputError
 from mtp2opt.harness.child import describe
 from mtp2opt.harness.naming import by_name, named, parameters_of
-from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, check_count, run
+from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, run
 from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, grouped, number, text_table
 from mtp2opt.linf.inputs import as_delta, as_distribution, as_size

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mtp2opt import datasets
-from mtp2opt.arrays import Floats
+from mtp2opt.arrays import Floats, check_count
 from mtp2opt.datasets import simulated
 from mtp2opt.errors import InputError
 from mtp2opt.harness.cases import Case
-from mtp2opt.harness.runner import Seed, as_seed, check_count, generator_for
+from mtp2opt.harness.runner import Seed, as_seed, generator_for
 from mtp2opt.model import shapes
 
 MAX_SIZE = 5000

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypedDict, TypeVar, Unpack
 
 import numpy as np
 
+from mtp2opt.arrays import as_generator, check_count
 from mtp2opt.errors import InputError
 from mtp2opt.harness import store
 from mtp2opt.harness.environment import machine
@@ -154,20 +155,11 @@ def run(
     return report.of(header, finished)
 
 
-def check_count(name: str, value: object) -> None:
-    """Refuse anything but a positive whole number."""
-    if not (isinstance(value, Integral) and int(value) > 0):
-        raise InputError(f"{name} must be a positive whole number, not {value!r}")
-
-
 def as_seed(rng: Seed) -> int:
     """Reduce a source of randomness to one integer, which can be saved."""
     if isinstance(rng, int | np.integer) and rng >= 0:
         return int(rng)
-    try:
-        return int(np.random.default_rng(rng).integers(2**63))
-    except (TypeError, ValueError):
-        raise InputError(f"rng must be a seed of 0 or more, or a Generator, not {rng!r}") from None
+    return int(as_generator(rng).integers(2**63))
 
 
 def generator_for(seed: int, *labels: object) -> np.random.Generator:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, check_positive
+from mtp2opt.arrays import Floats, check_count, check_positive
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.statement import Constraints
 from mtp2opt.harness.cases import Case, as_cases
 from mtp2opt.harness.environment import machine_line
 from mtp2opt.harness.process import study_token
-from mtp2opt.harness.runner import Running, check_count, run
+from mtp2opt.harness.runner import Running, run
 from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, duration, grouped, text_table
 from mtp2opt.harness.trial import Entrant, Trial, as_entrants, attempt, reference, takes_tol

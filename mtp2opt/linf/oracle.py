@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, ndtri
 
-from mtp2opt.arrays import Floats, as_finite
+from mtp2opt.arrays import Floats, as_finite, as_generator
 from mtp2opt.errors import InputError
 from mtp2opt.linf.exact import exact_quantile, exact_tail
 from mtp2opt.linf.inputs import as_delta, as_distribution, as_size, check_choice
@@ -137,7 +137,7 @@ def simulate_oracle(
             f"replicates must be from 10/delta = {10 / delta:.6g} to {MAX_REPLICATES:.0e}, "
             f"not {replicates}; the exact oracle needs none"
         )
-    generator = np.random.default_rng(rng)
+    generator = as_generator(rng)
     batch = max(_BATCH_CELLS // len(p), 1)
     sizes = (min(batch, replicates - done) for done in range(0, replicates, batch))
     errors = np.sort(np.concatenate([_errors(p, n, size, target, generator) for size in sizes]))

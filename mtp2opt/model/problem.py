@@ -35,6 +35,8 @@ class Problem:
         The shape of the table.
     dependence : int
         +1 or -1 if total positivity or its reverse is among the constraints, and otherwise 0.
+    minors : list
+        The indices of the constraints that state `dependence`.
     staircase : Staircase or None
         The reduced table, if this is the MLE under that constraint alone.
     """
@@ -52,7 +54,7 @@ class Problem:
         self.convex = tuple([c for c in constraints if isinstance(c, Convex)])
         signs = [c.dependence if isinstance(c, Stencil) else 0 for c in self.constraints]
         self.dependence = next(filter(None, signs), 0)
-        self._is_minors = [sign == self.dependence != 0 for sign in signs]
+        self.minors = [index for index, sign in enumerate(signs) if sign == self.dependence != 0]
         plain = self.dependence and not self.extras and not self.convex
         self.staircase = (
             Staircase.of(loss.weights, self.dependence)
@@ -61,15 +63,10 @@ class Problem:
         )
 
     @property
-    def minors(self) -> list[int]:
-        """The indices of the constraints that state `dependence`."""
-        return [index for index, is_minors in enumerate(self._is_minors) if is_minors]
-
-    @property
     def extras(self) -> tuple[Constraint, ...]:
         """The linear constraints and guards beyond `dependence`."""
-        pairs = zip(self.constraints, self._is_minors, strict=True)
-        return tuple([constraint for constraint, is_minors in pairs if not is_minors]) + self.guards
+        others = [c for index, c in enumerate(self.constraints) if index not in self.minors]
+        return (*others, *self.guards)
 
     @cached_property
     def full_program(self) -> Program:

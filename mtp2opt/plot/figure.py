@@ -11,3 +11,9 @@ class Picture(Figure):
     def _repr_png_(self) -> bytes:
         self.savefig(buffer := BytesIO(), format="png")
         return buffer.getvalue()
+
+
+def shorten(label: object, length: int) -> str:
+    """Cut a label to at most `length` characters."""
+    text = str(label)
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
-from mtp2opt.plot.figure import Picture
+from mtp2opt.plot.figure import Picture, shorten
 
 MAX_ROWS = 200
 _LABEL_LENGTH = 32
@@ -36,7 +36,7 @@ def plot_intervals(
     axes.plot(
         unseen_high, rows[-1], "|", color="tab:orange", markersize=11, clip_on=False, zorder=3
     )
-    names = [_shorten(label) for label in labels]
+    names = [shorten(label, _LABEL_LENGTH) for label in labels]
     axes.set_yticks(rows, [*names, "(each unseen)"], parse_math=False)
     axes.set_ylim(rows[-1] + 0.7, -0.7)
     axes.set_xlim(left=0)
@@ -45,7 +45,3 @@ def plot_intervals(
     axes.grid(axis="x", alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
-
-
-def _shorten(label: str) -> str:
-    return label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from mtp2opt.arrays import Floats
-from mtp2opt.plot.figure import Picture
+from mtp2opt.plot.figure import Picture, shorten
 
 _MAX_TICKS, _MAX_PIXELS, _LABEL_LENGTH = 14, 150, 18
 
@@ -47,8 +47,7 @@ def plot_table(
 def label_ticks(axis: Axis, labels: Sequence[Any]) -> None:
     """Name the positions 0, 1, ..., as many as fit, with text that is never read as maths."""
     places = range(0, len(labels), -(-len(labels) // _MAX_TICKS))
-    texts = [str(labels[place]) for place in places]
-    texts = [t if len(t) <= _LABEL_LENGTH else t[: _LABEL_LENGTH - 1] + "…" for t in texts]
+    texts = [shorten(labels[place], _LABEL_LENGTH) for place in places]
     crowded = axis.axis_name == "x" and max(map(len, texts)) * len(texts) > 36  # type: ignore[attr-defined]
     axis.set_ticks(places, texts, parse_math=False, rotation=90 * crowded)
 

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import log
-from numbers import Integral
 from time import perf_counter
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_floats, check_positive
+from mtp2opt.arrays import Floats, as_floats, check_count, check_positive
 from mtp2opt.errors import InfeasibleError, InputError
 from mtp2opt.model.certificate import Certificate, judge, judge_outside
 from mtp2opt.model.losses import Likelihood
@@ -219,7 +218,8 @@ def _check_options(
     solver: object, tol: object, max_iter: object, time_limit: object, stop: str
 ) -> None:
     check_positive("tol", tol)
-    check_positive("max_iter", max_iter, Integral)
+    if max_iter is not None:
+        check_count("max_iter", max_iter)
     check_positive("time_limit", time_limit)
     takers = {"paper": ("cellwise",), "default": CONIC}.get(stop)
     if takers is None and stop != "certificate":

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.model.certificate import judge
@@ -12,6 +11,7 @@ from mtp2opt.model.infeasibility import cell_bounds
 from mtp2opt.model.losses import Squares
 from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.solvers.interior import FeasibilityWatch
+from mtp2opt.solvers.mass_cap import linearise_cap, with_cap_row
 from mtp2opt.solvers.newton import linearise, newton_steps
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.projection import Projector, SparseRows
@@ -40,10 +40,7 @@ class Split:
         others = program.select(~self.is_minor)
         self.matrix = others.matrix[:, self.order]
         rows = self.matrix, others.bound, others.equality
-        if problem.caps_mass:  # one more row, the cap linearised, is filled in at each step
-            matrix = sparse.vstack([self.matrix, sparse.csr_array(np.ones((1, m * n)))], "csr")
-            rows = matrix, np.r_[others.bound, 0], np.r_[others.equality, False]
-        self.rows = SparseRows(*rows)
+        self.rows = SparseRows(*(with_cap_row(*rows) if problem.caps_mass else rows))
         self.projector = Projector(minors[:-1, :-1].copy(), n, self.rows, momentum=not cellwise)
 
     @serial_blas()
@@ -89,9 +86,7 @@ class Split:
             nonlocal fading
             self.watch.look(projector.sweeps)
             if problem.caps_mass:
-                mass = np.exp(np.where(live, base, -np.inf))
-                self.rows.matrix.data[-len(mass) :] = -mass
-                self.rows.table[-1, 0] = mass.sum() - 1 - mass @ base
+                linearise_cap(self.rows.matrix, self.rows.table[:, 0], base, live)
             # Projections pass a push through a nearly massless cell too slowly, so such cells
             # carry ballast. It must fade where they have yet to sink to their own level.
             fading = max(rate * fading, 1e-9)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from mtp2opt.arrays import Floats
 from mtp2opt.model.certificate import judge
 from mtp2opt.model.infeasibility import Farkas
 from mtp2opt.model.losses import Squares
 from mtp2opt.model.problem import Problem, Solution
+from mtp2opt.solvers.mass_cap import linearise_cap, with_cap_row
 from mtp2opt.solvers.normal import normal_equations
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.serial import serial_blas
@@ -73,8 +73,7 @@ class _CentralPath:
     """The iterate, on the used cells.
 
     The loss is linearised at `base`, which follows theta but moves as p would. Keeping the two
-    apart stops the exponential from jamming the steps. A cap on mass is one more row, dense and
-    linearised at each step.
+    apart stops the exponential from jamming the steps.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -82,29 +81,22 @@ class _CentralPath:
         program, loss = self.program, problem.loss
         self.used, self.farkas = program.used, Farkas(problem)
         self.live, self.typical = program.live[self.used], 1 / program.live.sum()
-        self.matrix, self.bound, free = (
-            program.matrix[:, self.used],
-            program.bound,
-            program.equality,
-        )
-        self.system = normal_equations(self.matrix, self.used.nonzero()[0] % problem.shape[1])
-        if problem.caps_mass:
-            dense = sparse.csr_array(np.ones((1, len(self.live))))
-            self.matrix = sparse.vstack([self.matrix, dense], format="csr")
-            self.bound, free = np.r_[self.bound, 0], np.r_[free, False]
+        rows = program.matrix[:, self.used], program.bound, program.equality
+        self.system = normal_equations(rows[0], self.used.nonzero()[0] % problem.shape[1])
+        self.matrix, self.bound, free = with_cap_row(*rows) if problem.caps_mass else rows
         self.transposed, self.signed = self.matrix.T, 1.0 * ~free
         self.squares = self.matrix.power(2)
         if problem.caps_mass:
             self.squares.data[-len(self.live) :] = 0
 
-        lines = [np.where(m > 0, m, 1) for m in (loss.weights.sum(1), loss.weights.sum(0))]
+        margins = loss.weights.sum(axis=1), loss.weights.sum(axis=0)
+        lines = [np.where(mass > 0, mass, 1) for mass in margins]
         self.ridge = _RIDGE * np.minimum(np.minimum.outer(*lines), self.typical).ravel()[self.used]
         force = self.typical  # a guess at the multipliers, which grow with the data's roughness
         if isinstance(loss, Squares):
             self.theta = loss.target.ravel()[self.used]
         else:
-            independent = np.outer(loss.weights.sum(axis=1), loss.weights.sum(axis=0))
-            force = max(force, 0.1 * np.linalg.norm(loss.weights - independent))
+            force = max(force, 0.1 * np.linalg.norm(loss.weights - np.outer(*margins)))
             self.theta = np.log((loss.weights.ravel()[self.used] + self.typical) / 2)
         self.theta = np.clip(self.theta, self.farkas.low[self.used], self.farkas.high[self.used])
         self.base = self.theta.copy()
@@ -177,9 +169,7 @@ class _CentralPath:
         gradient, curvature = loss.derivatives(self._on_grid(self.base), live, price)
         gradient, self.curvature = gradient[self.used], curvature[self.used]
         if self.problem.caps_mass:
-            self.mass = np.exp(np.where(self.live, self.base, -np.inf))
-            self.matrix.data[-len(self.mass) :] = -self.mass
-            self.bound[-1] = self.mass.sum() - 1 - self.mass @ self.base
+            self.mass = linearise_cap(self.matrix, self.bound, self.base, self.live)
             gradient -= self.curvature  # that part now comes from the cap's row
         lag = self.curvature * (self.theta - self.base)
         self.stationarity = gradient + lag - self.transposed @ self.dual
