@@ -10,7 +10,8 @@ import numpy as np
 
 import mtp2opt as mt
 from mtp2opt.datasets.simulated import rank_table
-from mtp2opt.estimators.statement import as_constraints, likelihood_problem
+from mtp2opt.estimators.likelihood import LikelihoodStatement
+from mtp2opt.forms.lowering import lower
 from mtp2opt.solvers.registry import CONIC, SOLVERS, installed
 
 RIGHT = 1e-3  # a conic answer further than this in L1 from the certified one earns no time
@@ -34,15 +35,15 @@ def fastest_conic(
     Each runs at its own default tolerances on our scaled model. It is handed the support and the
     sparse rows for free, and its answer is not certified on the clock.
     """
-    constraints = as_constraints(model.pop("constraints", None))
-    problem = likelihood_problem(np.asarray(counts, float), constraints, **model)
-    live, best = problem.program.live.reshape(problem.shape), ("none", np.inf, np.nan)
+    form = lower(LikelihoodStatement(np.asarray(counts, float), **model).problem)
+    live, best = form.program.live.reshape(form.shape), ("none", np.inf, np.nan)
     for name in filter(installed, CONIC):
 
         def solve(name: str = name, left: float = min(limit, 1.2 * best[1])) -> mt.Solution:
             # ECOS has no clock, and estimating its iterations would cost it time.
             deadline = np.inf if name == "ecos" else perf_counter() + left
-            return SOLVERS[name](problem, mt.Options(deadline=deadline, stop="default"))
+            [method] = SOLVERS[name].accepts[form.kind]
+            return next(method(form, mt.Options(deadline=deadline, stop="default")))
 
         start = perf_counter()
         theta = solve().theta

@@ -23,13 +23,13 @@ from .estimators.table import CvxpyModel as CvxpyModel
 from .estimators.table import certify as certify
 from .estimators.table import cvxpy_model as cvxpy_model
 from .estimators.table import fit_table as fit_table
+from .forms.form import Form as Form
 from .model.certificate import Certificate as Certificate
 from .model.constraints import Constraint as Constraint
 from .model.constraints import Convex as Convex
 from .model.constraints import Linear as Linear
 from .model.constraints import Stencil as Stencil
 from .model.problem import Problem as Problem
-from .model.problem import Solution as Solution
 from .model.shapes import CellBounds as CellBounds
 from .model.shapes import LogConcave as LogConcave
 from .model.shapes import LogOddsBounds as LogOddsBounds
@@ -37,4 +37,6 @@ from .model.shapes import Monotone as Monotone
 from .model.shapes import ReverseRegular as ReverseRegular
 from .model.shapes import Symmetric as Symmetric
 from .model.shapes import TotallyPositive as TotallyPositive
+from .model.solution import Solution as Solution
+from .model.solution import Status as Status
 from .solvers.options import Options as Options

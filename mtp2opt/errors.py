@@ -11,6 +11,10 @@ class InputError(Mtp2Error, ValueError):
     """An argument or a file is not valid; the message names the cause."""
 
 
+class UnsupportedError(InputError):
+    """A solver cannot take this problem; the message names one that can."""
+
+
 class InfeasibleError(Mtp2Error):
     """The constraints provably have no solution; the message names those that conflict."""
 

@@ -13,6 +13,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, {"contract"})
 
 
+def exact_kernel(function: Function) -> Function:
+    """Compile a function that depends on how each single operation rounds."""
+    return _compile(function, set())
+
+
 def summing_kernel(function: Function) -> Function:
     """Compile a function whose sums may be reordered, and so vectorised."""
     return _compile(function, {"contract", "reassoc", "nsz"})

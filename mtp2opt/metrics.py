@@ -84,6 +84,22 @@ def corner_ratio(p: ArrayLike) -> float:
         return float((table[0, 0] / table[0, -1]) * (table[-1, -1] / table[-1, 0]))
 
 
+def rank_correlation(p: ArrayLike) -> float:
+    """Return Spearman's correlation of a table's row and column, or 0 if either is constant.
+
+    Examples
+    --------
+    >>> round(rank_correlation([[4, 1], [1, 4]]), 6)
+    0.6
+    """
+    table = as_finite(p, "p", ndim=2, signed=False)
+    table /= table.sum() or 1
+    rows, columns = table.sum(axis=1), table.sum(axis=0)
+    x, y = (mass.cumsum() - mass / 2 - mass.sum() / 2 for mass in (rows, columns))
+    spread = np.sqrt((rows @ x**2) * (columns @ y**2))
+    return float(x @ table @ y / spread) if spread else 0.0
+
+
 def _pair(p: ArrayLike, q: ArrayLike) -> tuple[Floats, Floats]:
     a, b = as_finite(p, "p", signed=False), as_finite(q, "q", signed=False)
     if a.shape != b.shape:

@@ -19,7 +19,7 @@ from mtp2opt.estimators.results import Fit, FromFit
 from mtp2opt.estimators.statement import as_constraints
 from mtp2opt.estimators.table import fit_table
 from mtp2opt.model.shapes import Symmetric
-from mtp2opt.solvers.driver import NOT_TIGHT
+from mtp2opt.model.solution import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,7 +108,7 @@ def _unless_unsuitable() -> Iterator[None]:
     except InfeasibleError:
         pass
     except NotConvergedError as error:
-        if getattr(error.result, "status", None) != NOT_TIGHT:
+        if getattr(error.result, "status", None) is not Status.NOT_TIGHT:
             raise
 
 

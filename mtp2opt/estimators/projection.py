@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_finite, as_floats, check_positive, refuse
-from mtp2opt.errors import InputError, NotConvergedError
-from mtp2opt.estimators.statement import Constraints, Labels, as_constraints, labels_of
-from mtp2opt.model.certificate import Certificate
-from mtp2opt.model.constraints import Constraint, Convex, Linear, Shape, Stencil, name_of
+from mtp2opt.arrays import Floats, as_finite, refuse
+from mtp2opt.errors import InputError
+from mtp2opt.estimators.functions import Values
+from mtp2opt.estimators.solved import Labels, Solved
+from mtp2opt.estimators.statement import AnySolver, Constraints, Statement, labels_of
+from mtp2opt.forms.rows.declared import rows_of
+from mtp2opt.model.certificate import ROUNDING, Certificate
+from mtp2opt.model.constraints import Linear, Shape
 from mtp2opt.model.losses import Squares
-from mtp2opt.model.problem import Problem
-from mtp2opt.model.program import Program
+from mtp2opt.model.problem import Bounds, ConvexSet, Problem, Term, as_term
 from mtp2opt.model.shapes import CellBounds
-from mtp2opt.solvers.driver import judge_answer, solve
-from mtp2opt.solvers.options import Solver
-from mtp2opt.solvers.registry import OUTSIDE_TOL
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# The least scale, relative to the largest entry, and the least range, relative to the scale.
+# Below them the rounding of the user's numbers would fail the certificate.
+_RESOLUTION = 1e-6
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Projection:
+
+@dataclass(eq=False, repr=False)
+class Projection(Solved):
     """The matrix nearest to a given one that satisfies the constraints.
 
     Attributes
@@ -35,9 +39,13 @@ class Projection:
     distance : float
         The square root of the weighted sum of squared changes.
     certificate : Certificate
-        The proof of optimality, relative to the input's spread about its row and column effects.
+        The proof of optimality, in units of the input's spread.
     solver : str
         The solver that found the answer; `iterations` and `status` are its own account.
+    multipliers : list of ndarray
+        One array for each constraint, with ``weights * (matrix - input) = A'z``.
+    trace : DataFrame or None
+        The convergence, if ``trace=True`` was given.
 
     Examples
     --------
@@ -48,11 +56,6 @@ class Projection:
 
     matrix: Floats
     distance: float
-    certificate: Certificate
-    solver: str
-    iterations: int
-    status: str
-    labels: Labels
 
     def to_frame(self) -> DataFrame:
         """Return the matrix with the labels of the input.
@@ -78,11 +81,13 @@ def project(
     weights: Any = None,
     *,
     constraints: Constraints = None,
-    solver: str | Solver = "auto",
+    solver: AnySolver = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
     time_limit: float | None = None,
     stop: str = "certificate",
+    start: Any = None,
+    trace: bool = False,
 ) -> Projection:
     """Minimise ``sum(weights * (x - matrix) ** 2)`` over the x that satisfy the constraints.
 
@@ -95,7 +100,7 @@ def project(
         Any finite numbers.
     weights : array_like, optional
         Positive weights that broadcast to the matrix; equal by default.
-    constraints, solver, tol, max_iter, time_limit, stop
+    constraints, solver, tol, max_iter, time_limit, stop, start, trace
         As for `fit_table`.
 
     Returns
@@ -110,17 +115,8 @@ def project(
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
-    units = _Standardised(matrix, weights, constraints)
-    limits = {"tol": tol, "max_iter": max_iter, "time_limit": time_limit}
-    outcome = solve(units.problem, solver, stop=stop, **limits)  # type: ignore[arg-type]
-    change = outcome.answer - units.target
-    distance = units.scale * float(np.sqrt(np.sum(units.weights * change**2)))
-    account = outcome.solver, outcome.solution.iterations, outcome.solution.status
-    answer = units.matrix + units.scale * change
-    result = Projection(answer, distance, outcome.certificate, *account, labels_of(matrix))
-    if not outcome.certificate.ok:
-        raise NotConvergedError(outcome.complaint, result)
-    return result
+    statement = ProjectionStatement(as_matrix(matrix), labels_of(matrix), constraints, weights)
+    return statement.fit(solver, start, trace, tol, max_iter, time_limit, stop)
 
 
 def certify_projection(
@@ -153,72 +149,98 @@ def certify_projection(
     >>> mt.certify_projection([[0, 1], [1, 0]], [[0.5, 0.5], [0.5, 0.5]]).ok
     True
     """
-    check_positive("tol", tol)
-    answer = answer.matrix if isinstance(answer, Projection) else answer
-    units, found = _Standardised(matrix, weights, constraints), as_floats(answer, "answer", ndim=2)
-    if found.shape != units.matrix.shape:
-        raise InputError(f"answer has shape {found.shape}, but matrix has {units.matrix.shape}")
-    return judge_answer(units.problem, (found - units.centre) / units.scale, tol or OUTSIDE_TOL)
+    statement = ProjectionStatement(as_matrix(matrix), labels_of(matrix), constraints, weights)
+    return statement.judge(Values.of(answer, "answer"), tol)
 
 
-class _Standardised:
-    """The problem for ``(x - centre) / scale``, so that tolerances do not depend on units."""
+class ProjectionStatement(Statement[Projection]):
+    """The problem for ``theta = (x - centre) / scale``, so that tolerances have no units."""
 
-    def __init__(self, matrix: Any, weights: Any, constraints: Constraints) -> None:
-        self.matrix = as_finite(matrix, "matrix", ndim=2)
-        given, shape = as_constraints(constraints), self.matrix.shape
-        self.weights = _as_weights(weights, shape)
-        if any(isinstance(constraint, CellBounds) for constraint in given):
+    def __init__(
+        self,
+        matrix: Floats,
+        labels: Labels = None,
+        constraints: Constraints = None,
+        weights: Any = None,
+    ) -> None:
+        super().__init__(matrix, labels, constraints)
+        if any(isinstance(constraint, CellBounds) for constraint in self.constraints):
             raise InputError(
                 "CellBounds bounds probabilities; here use Stencil([[1]], lower, upper)"
             )
-        # Log odds cannot see row and column effects, so these must not set the scale.
-        mean = self.matrix.mean()
-        self.centre = self.matrix.mean(axis=1)[:, None] - mean + self.matrix.mean(axis=0)
-        others = [c for c in given if not (isinstance(c, Convex) or _is_dependence(c))]
-        rows, spread = Program.of(others, shape), abs(self.matrix - mean).max()
-        if not any(isinstance(constraint, Convex) for constraint in given):
-            spread = max(abs(self.matrix - self.centre).max(), 1e-7 * spread)
-        self.scale = max(float(spread), rows.violation(rows.slack(self.matrix))) or 1.0
+        self.all_weights = _as_weights(1 if weights is None else weights, matrix.shape)
+        self.weights = None if weights is None else self.all_weights
+        terms = [as_term(constraint) for constraint in self.constraints]
+        rows = {term: rows_of(term, matrix.shape) for term in terms if isinstance(term, Bounds)}
+
+        # Row and column effects that no constraint sees must not set the scale.
+        mean = matrix.mean()
+        self.centre = matrix.mean(axis=1)[:, None] - mean + matrix.mean(axis=0)
+        if len(rows) < len(terms) or any(_values(r, self.centre).any() for r in rows.values()):
+            self.centre = np.full(matrix.shape, mean)
+        spread = max(abs(matrix - self.centre).max(), _RESOLUTION * abs(matrix).max())
+        self.scale = float(max([spread, *(_violation(r, matrix) for r in rows.values())])) or 1.0
         if self.scale == np.inf:
             raise InputError("a constraint asks for an infinite entry")
-        self.target = (self.matrix - self.centre) / self.scale
-        loss = Squares(self.weights / self.weights.sum(), self.target)
-        self.problem = Problem(loss, tuple(map(self._rescale, given)))
 
-    def _rescale(self, constraint: Constraint | Convex) -> Constraint | Convex:
-        if isinstance(constraint, Convex):
-            return replace(
-                constraint, build=lambda x: constraint.build(self.centre + self.scale * x)
-            )
-        if _is_dependence(constraint):
-            return constraint
-        return _Rescaled(constraint, self.centre, self.scale)
+        self.target = (matrix - self.centre) / self.scale
+        data_range = max(np.ptp(matrix) / self.scale or 1, _RESOLUTION)
+        loss = Squares(self.all_weights / self.all_weights.sum(), self.target, data_range)
+        self.problem = Problem(matrix.shape, loss, tuple(self._rescaled(t, rows) for t in terms))
 
+    def theta_of(self, answer: Values, tol: float) -> Floats:
+        return np.asarray(self.target + (answer.array - self.table) / self.scale)
 
-@dataclass(frozen=True, eq=False)
-class _Rescaled:
-    constraint: Constraint
-    centre: Floats
-    scale: float
+    def values_of(self, result: Projection) -> Values:
+        return Values(result.matrix)
 
-    def rows(self, shape: Shape) -> Linear:
-        rows = self.constraint.rows(shape)
-        offset = rows.matrix @ self.centre.ravel()
-        return Linear(
+    def distance(self, answer: Floats, reference: Floats) -> float:
+        """Return the weighted mean of the differences, over the data's range."""
+        spread = max(np.ptp(self.table), abs(reference - self.table).max()) or 1
+        return float(np.average(abs(answer - reference), weights=self.all_weights) / spread)
+
+    def _result(self, answer: Floats, **account: Any) -> Projection:
+        change, total = answer - self.target, float(self.all_weights.sum())
+        distance = self.scale * float(np.sqrt(np.sum(self.all_weights * change**2)))
+        matrix = self.table + self.scale * change
+        return Projection(matrix, distance, _multiplier_unit=self.scale * total, **account)
+
+    def _rescaled(self, term: Term, built: dict[Any, Linear]) -> Term:
+        if isinstance(term, ConvexSet):
+            return ConvexSet(term.name, partial(_in_units, term.build, self.centre, self.scale))
+        rows = built[term]
+        offset = _values(rows, self.centre)
+        moved = Linear(
             rows.matrix, *((end - offset) / self.scale for end in (rows.lower, rows.upper))
         )
+        moved.placements = rows.placements
+        return Bounds(term.name, moved)
 
-    def __repr__(self) -> str:
-        return name_of(self.constraint)
+
+def as_matrix(matrix: Any) -> Floats:
+    """Check a matrix to project, and copy it."""
+    return as_finite(matrix, "matrix", ndim=2)
 
 
-def _is_dependence(constraint: Constraint) -> bool:
-    return isinstance(constraint, Stencil) and constraint.dependence != 0
+def _in_units(build: Any, centre: Floats, scale: float, theta: Any) -> Any:
+    return build(centre + scale * theta)
+
+
+def _values(rows: Linear, table: Floats) -> Floats:
+    """Apply rows to a table, with exact zeros where the result is only rounding."""
+    values, noise = rows.matrix @ table.ravel(), 8 * ROUNDING * abs(table).max()
+    return np.where(abs(values) <= noise * abs(rows.matrix).sum(axis=1), 0, values)
+
+
+def _violation(rows: Linear, table: Floats) -> float:
+    """Return the most by which a row is broken, relative to the sum of its weights' sizes."""
+    values, sizes = rows.matrix @ table.ravel(), abs(rows.matrix).sum(axis=1)
+    broken = np.maximum(rows.lower - values, values - rows.upper)
+    return float((broken / np.where(sizes, sizes, 1)).max(initial=0))
 
 
 def _as_weights(weights: Any, shape: Shape) -> Floats:
-    values = as_finite(1 if weights is None else weights, "weights", signed=False)
+    values = as_finite(weights, "weights", signed=False)
     refuse(values == 0, "weights", lambda _: "is zero, which leaves the answer undetermined")
     try:
         return np.broadcast_to(values, shape).copy()

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-import pickle
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mtp2opt.arrays import Floats
-from mtp2opt.estimators.statement import Labels
+from mtp2opt.estimators.solved import Solved
+from mtp2opt.metrics import rank_correlation
 from mtp2opt.model.certificate import Certificate
-from mtp2opt.model.constraints import Constraint, Convex, name_of
+from mtp2opt.model.constraints import name_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+_VISIBLE, _FLAT = 0.005, 0.25  # a correlation that prints as 0.01; a share of the data's
+_REMEDIES = {
+    1: ("fall", "ReverseRegular(), or --constraint reverse-regular"),
+    -1: ("rise", "TotallyPositive(), the default"),
+}
+
 
 @dataclass(eq=False, repr=False)
-class Fit:
+class Fit(Solved):
     """An estimated table.
 
     Attributes
@@ -34,6 +40,10 @@ class Fit:
         The solver that found the answer; `iterations` and `status` are its own account.
     constraints, estimator, floor
         What was fitted.
+    multipliers : list of ndarray
+        One array for each constraint, with ``pmf - frequencies = A'z`` under rows A alone.
+    trace : DataFrame or None
+        The convergence, if ``trace=True`` was given.
 
     Examples
     --------
@@ -45,14 +55,8 @@ class Fit:
 
     counts: Floats
     log_pmf: Floats
-    certificate: Certificate
-    solver: str
-    iterations: int
-    status: str
-    constraints: tuple[Constraint | Convex, ...]
     estimator: str
     floor: float | None
-    labels: Labels
 
     @cached_property
     def pmf(self) -> Floats:
@@ -133,18 +137,21 @@ class Fit:
             "positive minors": f"{self.knots:,} of {(m - 1) * (n - 1):,}"
             + (f", and {negative:,} negative" if (negative := self._count_minors(-1)) else ""),
             "solver": f"{self.solver}, {self.iterations:,} iterations",
-            "certificate": self.certificate,
+            "certificate": str(self.certificate),
+            "note": self.flatness,
         }
-        return "\n".join(f"{name:<16} {value}" for name, value in lines.items())
+        return "\n".join(f"{name:<16} {value}" for name, value in lines.items() if value)
 
-    # Constraints may hold lambdas and local classes, which plain pickle refuses.
-    def __getstate__(self) -> dict[str, Any]:
-        import cloudpickle
-
-        return self.__dict__ | {"constraints": cloudpickle.dumps(self.constraints)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, constraints=pickle.loads(state["constraints"]))
+    @property
+    def flatness(self) -> str:
+        """A warning in words if the data run against the dependence asked for; else empty."""
+        sign = self._proof.form.rows.dependence if self._proof and self.certificate.ok else 0
+        data = sign and sign * rank_correlation(self.counts)
+        if not (data < -_VISIBLE and sign * rank_correlation(self.pmf) < -data * _FLAT):
+            return ""
+        trend, remedy = _REMEDIES[sign]
+        trend += f" (rank correlation {sign * data:.2f})"
+        return f"the data {trend}, so this fit is flat; try {remedy}"
 
 
 class FromFit:

@@ -10,12 +10,9 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, as_generator, check_count, refuse
 from mtp2opt.errors import InputError, NotConvergedError
-from mtp2opt.estimators.statement import as_constraints, as_counts
+from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
+from mtp2opt.estimators.statement import AnySolver
 from mtp2opt.estimators.table import fit_table
-from mtp2opt.model.losses import Likelihood
-from mtp2opt.model.problem import Problem
-from mtp2opt.solvers.driver import solve
-from mtp2opt.solvers.options import Solver
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,7 +88,7 @@ def likelihood_ratio_test(
     null: str = "independence",
     n_resamples: int = 9999,
     rng: Any = None,
-    solver: str | Solver = "auto",
+    solver: AnySolver = "auto",
     progress: bool = True,
 ) -> LikelihoodRatioTest:
     """Test independence against total positivity, or total positivity against no constraint.
@@ -131,8 +128,8 @@ def likelihood_ratio_test(
     from scipy.stats import random_table
     from tqdm import tqdm
 
-    if null not in _HYPOTHESES:
-        raise InputError(f"unknown null {null!r}; choose from {', '.join(_HYPOTHESES)}")
+    if not isinstance(null, str) or null not in _HYPOTHESES:
+        raise InputError(f"unknown null {null!r:.60}; choose from {', '.join(_HYPOTHESES)}")
     check_count("n_resamples", n_resamples)
     table = _whole(as_counts(counts))
     fit = fit_table(table, solver=solver)
@@ -174,16 +171,16 @@ def _whole(table: Floats) -> Floats:
     return table
 
 
-def _fit(tables: Floats, solver: str | Solver) -> Floats:
+def _fit(tables: Floats, solver: AnySolver) -> Floats:
     """Fit a stack of tables as the diagonal blocks of one, which shares the cost of the call."""
     (count, m, n), each = tables.shape, np.arange(len(tables))
     joined = np.zeros((count, m, count, n))
-    joined[each, :, each] = tables / count
-    problem = Problem(Likelihood(joined.reshape(count * m, count * n)), as_constraints(None))
-    outcome = solve(problem, solver)
-    if not outcome.certificate.ok:
-        raise NotConvergedError(f"on a resampled table, {outcome.complaint}")
-    return np.asarray(outcome.answer.reshape(joined.shape)[each, :, each] + np.log(count))
+    joined[each, :, each] = tables
+    try:
+        fit = LikelihoodStatement(joined.reshape(count * m, count * n)).fit(solver, None, False)
+    except NotConvergedError as error:
+        raise NotConvergedError(f"on a resampled table, {error}") from None
+    return np.asarray(fit.log_pmf.reshape(joined.shape)[each, :, each] + np.log(count))
 
 
 def _inflation(fitted: Floats, independent: Floats) -> float:

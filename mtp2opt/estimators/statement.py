@@ -1,43 +1,132 @@
-"""From a user's arguments to a problem."""
+"""What every estimator shares: from a user's arguments to a problem, and back to a result."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from math import exp
-from numbers import Real
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, Generic, TypeVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from mtp2opt.arrays import Floats, as_finite
-from mtp2opt.errors import InfeasibleError, InputError
-from mtp2opt.model.constraints import Constraint, Convex, Stencil
-from mtp2opt.model.losses import Likelihood
+from mtp2opt.arrays import Floats, check_positive
+from mtp2opt.errors import InputError, NotConvergedError
+from mtp2opt.estimators.functions import Values, arity, keywords_for
+from mtp2opt.estimators.solved import Labels, Solved
+from mtp2opt.forms.form import Form, Start
+from mtp2opt.forms.lowering import lower
+from mtp2opt.model.certificate import Certificate
+from mtp2opt.model.constraints import Constraint, Convex
 from mtp2opt.model.problem import Problem
 from mtp2opt.model.shapes import TotallyPositive
+from mtp2opt.model.solution import Solution
+from mtp2opt.solvers.driver import Run, referee
+from mtp2opt.solvers.options import Options, Solver
+from mtp2opt.solvers.outcome import Outcome
+from mtp2opt.solvers.proof import Proof
+from mtp2opt.solvers.registry import OUTSIDE_TOL
+from mtp2opt.solvers.trace import Trace
 
 Constraints = Iterable[Constraint | Convex] | Constraint | Convex | None
-Labels = tuple[Any, Any] | None
+AnySolver = str | Callable[..., Any]
+Result = TypeVar("Result", bound=Solved)
 
-DEFAULT_FLOOR = exp(-30)
 _DEFAULT = (TotallyPositive(),)
 
 
-class _Guard(Stencil):
-    """The bounds on log p that an estimator adds."""
+class Statement(ABC, Generic[Result]):
+    """An estimator on a user's table: its `problem`, and the way between theta and their units."""
 
-    def __init__(self, name: str, lower: ArrayLike, upper: ArrayLike | None = None) -> None:
-        super().__init__([[1]], lower, upper)
-        self.name = name
+    problem: Problem
+    weights: Floats | None = None
 
-    def __repr__(self) -> str:
-        return self.name
+    def __init__(self, table: Floats, labels: Labels, constraints: Constraints) -> None:
+        self.table, self.labels, self.constraints = table, labels, as_constraints(constraints)
 
+    @abstractmethod
+    def theta_of(self, answer: Values, tol: float) -> Floats:
+        """Put an answer in the units of the problem."""
 
-def as_counts(counts: Any) -> Floats:
-    """Check a table of counts or weights, and copy it."""
-    return as_finite(counts, "counts", ndim=2, signed=False)
+    @abstractmethod
+    def values_of(self, result: Result) -> Values:
+        """Return the answer that a result holds."""
+
+    @abstractmethod
+    def distance(self, answer: Floats, reference: Floats) -> float:
+        """Measure how far apart two answers are, on a scale of about 1."""
+
+    @abstractmethod
+    def _result(self, answer: Floats, **account: Any) -> Result: ...
+
+    def fit(self, solver: AnySolver, start: Any, trace: bool, *limits: Any) -> Result:
+        """Return a certified result, or raise. The `limits` are those of `Run.of`."""
+        run = Run.of(self._as_solver(solver) if callable(solver) else solver, *limits)
+        if start is not None or trace:
+            run.start, run.trace = self._as_start(start), Trace() if trace else None
+        outcome = run.solve(self.problem)
+        result = self.result(outcome, run.trace)
+        if not outcome.certificate.ok:
+            raise NotConvergedError(outcome.complaint, result)
+        return result
+
+    def result(self, outcome: Outcome, trace: Trace | None) -> Result:
+        """Put an outcome, certified or not, in the user's terms."""
+        outcome.certificate = self._labelled(outcome.certificate)
+        return self._result(
+            outcome.answer,
+            certificate=outcome.certificate,
+            solver=outcome.solver,
+            iterations=outcome.iterations,
+            status=outcome.status,
+            constraints=self.constraints,
+            labels=self.labels,
+            _proof=outcome.proof,
+            _points=trace.points if trace else None,
+        )
+
+    def judge(self, answer: Values, tol: float | None, proof: Proof | None = None) -> Certificate:
+        """Certify any answer. With a `proof` of this same problem there is no need to solve."""
+        check_positive("tol", tol)
+        tol = tol or OUTSIDE_TOL
+        form = proof.whole if proof else lower(self.problem)
+        theta = self.solution_of(answer, tol).theta
+        return self._labelled(referee(form, proof=proof).judge(theta, tol))
+
+    def solution_of(self, answer: Values, tol: float) -> Solution:
+        """Check an answer's shape, and make it a solution with no multipliers."""
+        if answer.array.shape != self.table.shape:
+            shapes = f"shape {answer.array.shape}, but the table has {self.table.shape}"
+            raise InputError(f"the answer has {shapes}")
+        return Solution(self.theta_of(answer, tol), status="returned")
+
+    def _as_solver(self, function: Callable[..., Any]) -> Solver:
+        """Let a plain function of the table stand as a solver."""
+        if arity(function) != 1:
+            return function
+
+        @wraps(function, assigned=("__name__",), updated=())
+        def solver(_: Form, options: Options) -> Solution:
+            def report(iterate: Any) -> None:
+                assert options.callback is not None
+                options.callback(self.solution_of(Values.of(iterate), options.tol))
+
+            keywords = keywords_for(function, options.tol, self.weights, report)
+            return self.solution_of(Values.of(function(self.table.copy(), **keywords)), options.tol)
+
+        return solver
+
+    def _as_start(self, earlier: Any) -> Start | None:
+        if earlier is None:
+            return None
+        earlier = getattr(earlier, "fit", earlier)
+        values = Values.of(earlier, "start")
+        if values.array.shape != self.table.shape:
+            raise InputError(f"start has shape {values.array.shape}, not {self.table.shape}")
+        proof = getattr(earlier, "_proof", None)
+        theta = self.theta_of(values, OUTSIDE_TOL)
+        return replace(proof.as_start(), theta=theta) if proof else Start(theta)
+
+    def _labelled(self, certificate: Certificate) -> Certificate:
+        return certificate if self.labels is None else replace(certificate, labels=self.labels)
 
 
 def labels_of(table: Any) -> Labels:
@@ -59,47 +148,3 @@ def as_constraints(constraints: Constraints) -> tuple[Constraint | Convex, ...]:
         if not (isinstance(item, Convex) or callable(getattr(item, "rows", None))):
             raise InputError(f"{item!r:.60} is not a constraint: it has no method rows(shape)")
     return given
-
-
-def likelihood_problem(
-    counts: Floats,
-    constraints: tuple[Constraint | Convex, ...],
-    estimator: str = "mle",
-    floor: float | None = None,
-) -> Problem:
-    """State the MLE, or the box or floor estimator, of checked counts."""
-    frequencies = _frequencies(counts)
-    if floor is not None and estimator != "floor":
-        raise InputError("floor applies only with estimator='floor'")
-    if estimator == "mle":
-        return Problem(Likelihood(frequencies), constraints)
-    if estimator == "box":
-        if not counts.all():
-            cell = tuple(np.argwhere(counts == 0)[0].tolist())
-            raise InfeasibleError(
-                f"the box is undefined because cell {cell} has no count; "
-                "use estimator='mle' or 'floor'"
-            )
-        theta = np.log(frequencies)
-        guard = _Guard("the box", theta + np.log(2 / 3), np.minimum(theta + np.log(2), 0))
-    elif estimator == "floor":
-        floor = DEFAULT_FLOOR if floor is None else floor
-        if not (isinstance(floor, Real) and 0 < floor < 1):
-            raise InputError(f"floor must be a probability above 0 and below 1, not {floor!r}")
-        guard = _Guard("the floor", np.log(floor))
-    else:
-        raise InputError(f"unknown estimator {estimator!r}; choose from mle, box, floor")
-    return Problem(Likelihood(frequencies), constraints, (guard,))
-
-
-def _frequencies(counts: Floats) -> Floats:
-    with np.errstate(all="raise"):
-        try:
-            return np.asarray(counts / counts.sum())
-        except FloatingPointError:
-            if not counts.any():
-                raise InputError("counts is all zeros, so there is nothing to fit") from None
-    raise InputError(
-        "counts is beyond floating point: the total is above 1e308, "
-        "or a positive cell is under 1e-308 of it"
-    )

@@ -5,22 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from mtp2opt.arrays import as_floats, check_positive
-from mtp2opt.errors import InputError, NotConvergedError
+from mtp2opt.arrays import as_floats
+from mtp2opt.errors import InputError
+from mtp2opt.estimators.functions import Values
+from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
 from mtp2opt.estimators.results import Fit, FromFit
-from mtp2opt.estimators.statement import (
-    Constraints,
-    as_constraints,
-    as_counts,
-    labels_of,
-    likelihood_problem,
-)
+from mtp2opt.estimators.statement import AnySolver, Constraints, labels_of
+from mtp2opt.forms.lowering import lower
 from mtp2opt.model.certificate import Certificate
-from mtp2opt.solvers.driver import judge_answer, solve
-from mtp2opt.solvers.options import Solver
-from mtp2opt.solvers.registry import OUTSIDE_TOL
 
 
 def fit_table(
@@ -29,11 +21,13 @@ def fit_table(
     constraints: Constraints = None,
     estimator: str = "mle",
     floor: float | None = None,
-    solver: str | Solver = "auto",
+    solver: AnySolver = "auto",
     tol: float | None = None,
     max_iter: int | None = None,
     time_limit: float | None = None,
     stop: str = "certificate",
+    start: Any = None,
+    trace: bool = False,
 ) -> Fit:
     """Estimate the probabilities of an ordered two-way table, with a certificate of optimality.
 
@@ -50,8 +44,8 @@ def fit_table(
     floor : float, optional
         The floor estimator's least probability, by default ``exp(-30)``.
     solver : str or callable
-        "auto", "dykstra", "knots", "interior", "cellwise", "ecos", "clarabel", "scs", or a
-        function from a `Problem` and `Options` to a `Solution`.
+        "auto", "dykstra", "knots", "interior", "cellwise", "ecos", "clarabel", "scs", a
+        function from the counts to a pmf, or one from a `Form` and `Options` to a `Solution`.
     tol : float, optional
         The certificate's tolerance: by default 1e-8 for our solvers, 1e-4 for SCS, else 1e-5.
     max_iter : int, optional
@@ -61,6 +55,10 @@ def fit_table(
     stop : {"certificate", "paper", "default"}
         Aim for the certificate; use the paper's stop rule (for "cellwise"); or leave a conic
         solver at its own tolerances. The answer is judged in the same way in each case.
+    start : Fit or 2-D array_like, optional
+        An earlier fit, or a pmf, of the same shape for our solvers to start from.
+    trace : bool
+        Whether to record each iteration's time and residual in ``Fit.trace``.
 
     Returns
     -------
@@ -87,15 +85,10 @@ def fit_table(
     >>> fit.certificate.ok
     True
     """
-    table, given = as_counts(counts), as_constraints(constraints)
-    problem = likelihood_problem(table, given, estimator, floor)
-    outcome = solve(problem, solver, tol=tol, max_iter=max_iter, time_limit=time_limit, stop=stop)
-    account = outcome.solver, outcome.solution.iterations, outcome.solution.status
-    found = outcome.answer, outcome.certificate, *account
-    fit = Fit(table, *found, given, estimator, floor, labels_of(counts))
-    if not outcome.certificate.ok:
-        raise NotConvergedError(outcome.complaint, fit)
-    return fit
+    statement = LikelihoodStatement(
+        as_counts(counts), labels_of(counts), constraints, estimator, floor
+    )
+    return statement.fit(solver, start, trace, tol, max_iter, time_limit, stop)
 
 
 def certify(
@@ -113,7 +106,7 @@ def certify(
     Parameters
     ----------
     counts : 2-D array_like, DataFrame or Fit
-        The data. A fit alone is checked against its own.
+        The data. A fit alone is checked against its own, with its multipliers and no solving.
     pmf : 2-D array_like or Fit, optional
         The answer. A fit brings its own constraints and estimator as the defaults.
     log_pmf : 2-D array_like, optional
@@ -137,31 +130,29 @@ def certify(
     False
     """
     counts, pmf = (given.fit if isinstance(given, FromFit) else given for given in (counts, pmf))
-    if isinstance(counts, Fit) and pmf is None and log_pmf is None:
-        counts, pmf = counts.counts, counts
+    if isinstance(counts, Fit):
+        pmf = counts if pmf is None and log_pmf is None else pmf
+        table, labels = as_counts(counts.counts), counts.labels
+    else:
+        table, labels = as_counts(counts), labels_of(counts)
     if (pmf is None) == (log_pmf is None):
         raise InputError("give the answer as either pmf or log_pmf")
-    if isinstance(pmf, Fit):
-        constraints = pmf.constraints if constraints is None else constraints
-        if estimator is None:
-            estimator, floor = pmf.estimator, floor or pmf.floor
-        pmf, log_pmf = None, pmf.log_pmf
-    check_positive("tol", tol)
-    table = as_counts(counts)
-    problem = likelihood_problem(table, as_constraints(constraints), estimator or "mle", floor)
-    tol = tol or OUTSIDE_TOL
-    if pmf is None:
-        answer = as_floats(log_pmf, "log_pmf", ndim=2)
-    else:
-        answer = as_floats(pmf, "pmf", ndim=2)
-        # Negative dust is rounding in a zero cell. Anything more has no logarithm, and fails.
-        if -answer[answer < 0].sum() <= tol:
-            answer = np.maximum(answer, 0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            answer = np.log(answer)
-    if answer.shape != table.shape:
-        raise InputError(f"the answer has shape {answer.shape}, but counts has {table.shape}")
-    return judge_answer(problem, answer, tol)
+    if not isinstance(pmf, Fit):
+        statement = LikelihoodStatement(table, labels, constraints, estimator or "mle", floor)
+        given, name = (log_pmf, "log_pmf") if pmf is None else (pmf, "pmf")
+        return statement.judge(Values(as_floats(given, name, ndim=2), pmf is None), tol)
+    fit, constraints = pmf, pmf.constraints if constraints is None else constraints
+    if estimator is None:
+        estimator, floor = fit.estimator, floor or fit.floor
+    statement = LikelihoodStatement(table, labels, constraints, estimator, floor)
+    is_same = (statement.constraints, estimator, floor) == (
+        fit.constraints,
+        fit.estimator,
+        fit.floor,
+    )
+    return statement.judge(
+        Values.of(fit), tol, fit._proof_for(statement.problem) if is_same else None
+    )
 
 
 @dataclass(frozen=True)
@@ -218,11 +209,11 @@ def cvxpy_model(
     array([[0.4 , 0.15],
            [0.15, 0.3 ]])
     """
-    from mtp2opt.model.conic import formulate
+    from mtp2opt.forms.conic.model import formulate
 
-    problem = likelihood_problem(as_counts(counts), as_constraints(constraints), estimator, floor)
-    program = problem.full_program.finite()
-    model = formulate(problem, program, caps_mass=not problem.normalises_afterwards)
-    return CvxpyModel(
-        model.problem, (model.variable - model.shift).reshape(problem.shape, order="C")
+    form = lower(
+        LikelihoodStatement(as_counts(counts), None, constraints, estimator, floor).problem
     )
+    program = form.rows.program.finite()
+    model = formulate(form.problem, program, caps_mass=not form.normalises_afterwards)
+    return CvxpyModel(model.problem, (model.variable - model.shift).reshape(form.shape, order="C"))

@@ -14,8 +14,9 @@ import numpy as np
 from mtp2opt import linf
 from mtp2opt.arrays import Floats, as_finite, check_count
 from mtp2opt.errors import InputError
+from mtp2opt.estimators.functions import parameters_of
 from mtp2opt.harness.child import describe
-from mtp2opt.harness.naming import by_name, named, parameters_of
+from mtp2opt.harness.naming import by_name, named
 from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, run
 from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, grouped, number, text_table

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from mtp2opt.arrays import Floats, as_finite
-from mtp2opt.errors import InfeasibleError, InputError, NotConvergedError
-from mtp2opt.estimators.projection import certify_projection, project
-from mtp2opt.estimators.statement import as_constraints, as_counts, likelihood_problem
-from mtp2opt.estimators.table import certify, fit_table
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InfeasibleError, InputError
+from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
+from mtp2opt.estimators.projection import ProjectionStatement, as_matrix
+from mtp2opt.estimators.statement import Statement, as_constraints, labels_of
+from mtp2opt.forms.rows.declared import DeclaredRows
 from mtp2opt.harness.naming import by_name
-from mtp2opt.harness.outside import Answer
-from mtp2opt.model.certificate import Certificate
 from mtp2opt.model.constraints import Convex, name_of
-from mtp2opt.solvers.options import Solver
 
-ESTIMATORS = "mle", "box", "floor", "project"
+# For each estimator: what checks its table, its statement, and the option that it alone takes.
+_ESTIMATORS: dict[str, tuple[Callable[[Any], Floats], Callable[..., Statement[Any]], str]] = {
+    "mle": (as_counts, LikelihoodStatement, ""),
+    "box": (as_counts, partial(LikelihoodStatement, estimator="box"), ""),
+    "floor": (as_counts, partial(LikelihoodStatement, estimator="floor"), "floor"),
+    "project": (as_matrix, ProjectionStatement, "weights"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +42,8 @@ class Case:
         An estimator of `fit_table`, or `project` with its `weights`.
     family : str
         Problems of one family share a panel in plots of time against size.
+    labels : tuple, optional
+        The labels of the rows and of the columns, for messages and plots; a DataFrame's own.
 
     Examples
     --------
@@ -54,34 +59,39 @@ class Case:
     floor: float | None = None
     weights: Any = None
     family: str = ""
+    labels: Any = None
 
     def __post_init__(self) -> None:
-        if self.estimator not in ESTIMATORS:
-            choices = ", ".join(ESTIMATORS)
+        if self.estimator not in _ESTIMATORS:
+            choices = ", ".join(_ESTIMATORS)
             raise InputError(f"unknown estimator {self.estimator!r}; choose from {choices}")
-        constraints = as_constraints(self.constraints)
-        if self.estimator == "project":
-            if self.floor is not None:
-                raise InputError("floor applies only with estimator='floor'")
-            table, weights = as_finite(self.table, "matrix", ndim=2), self._checked_weights()
-        elif self.weights is not None:
-            raise InputError("weights apply only with estimator='project'")
-        else:
-            table, weights = as_counts(self.table), None
-            with suppress(InfeasibleError):  # that is for the solvers to find
-                likelihood_problem(table, constraints, self.estimator, self.floor)
-        for constraint in constraints:
-            if not (isinstance(constraint, Convex) or getattr(constraint, "dependence", None)):
-                constraint.rows(table.shape)  # refuses a shape that it does not fit
+        for name, (_, _, option) in _ESTIMATORS.items():
+            if option and name != self.estimator and getattr(self, option) is not None:
+                raise InputError(f"{option} applies only with estimator={name!r}")
         vars(self).update(
-            name=str(self.name), table=table, weights=weights, constraints=constraints
+            name=str(self.name),
+            table=_ESTIMATORS[self.estimator][0](self.table),
+            constraints=as_constraints(self.constraints),
+            labels=labels_of(self.table) or self.labels,
         )
+        with suppress(InfeasibleError):  # that is for the solvers to find
+            statement = self.state()
+            rows = DeclaredRows(statement.problem)
+            for number in rows.others:
+                rows.rows_of(number)  # refuses a shape that it does not fit
+            vars(self)["weights"] = statement.weights
 
-    def _checked_weights(self) -> Floats | None:
-        if self.weights is None:
-            return None
-        certify_projection(self.table, self.table, self.weights, constraints=[])
-        return np.broadcast_to(as_finite(self.weights, "weights"), np.shape(self.table)).copy()
+    def state(self) -> Statement[Any]:
+        """Return the estimator on this table."""
+        _, make, option = _ESTIMATORS[self.estimator]
+        own = {option: getattr(self, option)} if option else {}
+        return make(self.table, self.labels, self.constraints, **own)
+
+    def fingerprint_parts(self) -> list[object]:
+        """List what a saved study depends on, which the labels are not."""
+        recipe: Any = self.__reduce_ex__(4)
+        make, arguments, state, *rest = recipe
+        return [make, arguments, {k: v for k, v in state.items() if k != "labels"}, *rest]
 
     @property
     def has_user_code(self) -> bool:
@@ -90,41 +100,6 @@ class Case:
             isinstance(constraint, Convex) or not type(constraint).__module__.startswith("mtp2opt.")
             for constraint in self.constraints
         )
-
-    def solve(self, solver: str | Solver, tol: float | None) -> Answer:
-        """Solve in this process and return the answer, certified or not, without its times."""
-        common: dict[str, Any] = {"constraints": self.constraints, "solver": solver, "tol": tol}
-        result: Any
-        try:
-            if self.estimator == "project":
-                result = project(self.table, self.weights, **common)
-            else:
-                result = fit_table(self.table, estimator=self.estimator, floor=self.floor, **common)
-        except NotConvergedError as error:
-            if (result := error.result) is None:
-                raise
-        is_log = self.estimator != "project"
-        values = result.log_pmf if is_log else result.matrix
-        return Answer(values, is_log, str(result.status), 0, certificate=result.certificate)
-
-    def judge(self, answer: Answer, tol: float) -> Certificate:
-        """Certify an answer from the data alone."""
-        common: dict[str, Any] = {"constraints": self.constraints, "tol": tol}
-        if self.estimator == "project":
-            return certify_projection(self.table, answer.table, self.weights, **common)
-        common["log_pmf" if answer.is_log else "pmf"] = answer.values
-        return certify(self.table, estimator=self.estimator, floor=self.floor, **common)
-
-    def distance(self, answer: Floats, reference: Floats) -> float:
-        """Return the L1 distance in p; for projections, a weighted mean over the data's spread."""
-        with np.errstate(all="ignore"):
-            gaps = abs(answer - reference)
-            if self.estimator == "project":
-                spread = max(np.ptp(self.table), abs(reference - self.table).max()) or 1
-                total = np.average(gaps, weights=self.weights) / spread
-            else:
-                total = gaps.sum()
-        return float(total) if total == total else np.inf
 
     def __repr__(self) -> str:
         constraints = ", ".join(map(name_of, self.constraints)) or "no constraints"

@@ -10,11 +10,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from mtp2opt.errors import InfeasibleError, Mtp2Error
-
-
-class UnsupportedError(Mtp2Error):
-    """A built-in solver does not take this kind of problem."""
+from mtp2opt.errors import InfeasibleError, Mtp2Error, UnsupportedError
 
 
 class Stopwatch:

@@ -1,8 +1,7 @@
-"""Names and signatures of the solvers and bounds that users pass."""
+"""Names of the solvers and bounds that users pass."""
 
-import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mtp2opt.errors import InputError
@@ -37,11 +36,3 @@ def _name(item: Any) -> str:
         return item
     item = getattr(item, "func", item)
     return str(getattr(item, "__name__", getattr(item, "name", type(item).__name__))).strip("<>")
-
-
-def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    """Return a function's parameters, or none if it is compiled and does not say."""
-    try:
-        return inspect.signature(function).parameters
-    except ValueError:
-        return {}

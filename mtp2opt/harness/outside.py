@@ -1,4 +1,4 @@
-"""Solvers that know nothing of mtp2opt: a function of an array, or a command that reads CSV."""
+"""A solver's answer, and solvers that run as a command and read CSV."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_floats
+from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
+from mtp2opt.estimators.functions import Values
 from mtp2opt.harness.answers import read_answer
 from mtp2opt.harness.child import Stopwatch
 
 if TYPE_CHECKING:
     from mtp2opt.model.certificate import Certificate
+    from mtp2opt.solvers.trace import Point
 
 _PLACEHOLDER = re.compile(r"\{(input|output|weights|seconds|tol)\}")
 
@@ -28,33 +30,13 @@ _PLACEHOLDER = re.compile(r"\{(input|output|weights|seconds|tol)\}")
 class Answer:
     """What a solver gave, what it said of that, and how long it took."""
 
-    values: Floats
-    is_log: bool
+    values: Values
     claimed: str
     seconds: float
     build_seconds: float = 0.0
     compile_seconds: float = 0.0
     certificate: Certificate | None = None
-
-    @property
-    def table(self) -> Floats:
-        """The pmf, or the projected matrix."""
-        with np.errstate(over="ignore", under="ignore"):
-            return np.exp(self.values) if self.is_log else self.values
-
-
-def run_function(
-    function: Callable[..., Any], table: Floats, keywords: dict[str, Any], watch: Stopwatch
-) -> Answer:
-    """Time a function from a table to a pmf, a matrix or one of our own results."""
-    with watch.running():
-        result = function(table, **keywords)
-    if result is None:
-        raise InputError("it returned None")
-    is_log = hasattr(result, "log_pmf")
-    values = result.log_pmf if is_log else getattr(result, "matrix", result)
-    values = as_floats(values, "the answer")
-    return Answer(values, is_log, "returned", watch.seconds, 0, watch.compile_seconds)
+    trace: list[Point] | None = None
 
 
 class Command:
@@ -138,7 +120,7 @@ class Command:
             seconds = float(files["seconds"].read_text())
             if not 0 <= seconds <= watch.seconds:
                 raise InputError(f"it reported {seconds:g} s, but ran for {watch.seconds:.3g} s")
-        return Answer(values, self.log, "returned", seconds, 0, watch.seconds - seconds)
+        return Answer(Values(values, self.log), "returned", seconds, 0, watch.seconds - seconds)
 
     def __repr__(self) -> str:
         return f"Command({shlex.join(self.words)!r}{', log=True' * self.log})"

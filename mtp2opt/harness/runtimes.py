@@ -15,13 +15,23 @@ from mtp2opt.errors import InputError
 from mtp2opt.estimators.statement import Constraints
 from mtp2opt.harness.cases import Case, as_cases
 from mtp2opt.harness.environment import machine_line
+from mtp2opt.harness.outside import Answer
 from mtp2opt.harness.process import study_token
 from mtp2opt.harness.runner import Running, run
 from mtp2opt.harness.store import Row
 from mtp2opt.harness.study import Study, duration, grouped, text_table
-from mtp2opt.harness.trial import Entrant, Trial, as_entrants, attempt, reference, takes_tol
+from mtp2opt.harness.trial import (
+    Entrant,
+    Terms,
+    Trial,
+    as_entrants,
+    attempt,
+    distance,
+    reference,
+    takes_tol,
+)
 from mtp2opt.model.constraints import Convex
-from mtp2opt.solvers.registry import CONIC, OUTSIDE_TOL
+from mtp2opt.solvers.registry import CONIC
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -208,7 +218,8 @@ def compare_runtimes(
 @lru_cache(maxsize=1)
 def _reference(case: Case, accuracy: float, limit: float, study: str) -> Trial:
     conic_only = any(isinstance(constraint, Convex) for constraint in case.constraints)
-    return reference(case, accuracy / 10 if conic_only else min(accuracy / 100, 1e-8), limit, study)
+    tol = accuracy / 10 if conic_only else min(accuracy / 100, 1e-8)
+    return reference(case, tol, Terms(tol, limit, study))
 
 
 def _climb(
@@ -230,8 +241,8 @@ def _climb(
         yield blank | {"verdict": verdict, "note": truth.note or "no reference could be certified"}
         return
     for entrant, tol in _settings(solver):
-        once = partial(attempt, entrant, problem, tol, limit, study, tune=True)
-        row = blank | _measure(once, problem, truth.answer.table, repeats)
+        once = partial(attempt, entrant, problem, Terms(tol, limit, study, exact_tol=True))
+        row = blank | _measure(once, problem, truth.answer, repeats)
         if not row["verdict"]:
             row["verdict"] = "reached" if row["distance"] <= accuracy else "inaccurate"
         yield row | ({} if tol is None else {"setting": f"{tol:.0e}"})
@@ -246,24 +257,26 @@ def _settings(solver: Entrant) -> list[tuple[Entrant, float | None]]:
     return [*own_defaults, *((solver, tol) for tol in _LADDER)]
 
 
-def _measure(once: partial[Trial], case: Case, truth: Floats, repeats: int) -> Row:
-    times, builds, distance, compiling = [], [], 0.0, 0.0
+def _measure(once: partial[Trial], case: Case, truth: Answer, repeats: int) -> Row:
+    times, builds, worst, compiling = [], [], 0.0, 0.0
     for _ in range(1 + repeats):
         trial = once()
         if (answer := trial.answer) is None:
             wrong = trial.verdict == "infeasible"  # the reference is a solution
             return {"verdict": "error" if wrong else trial.verdict, "note": trial.note}
-        distance = max(distance, case.distance(answer.table, truth))
+        worst = max(worst, distance(case, answer, truth))
         compiling = max(compiling, answer.compile_seconds)
         times.append(answer.seconds)
         builds.append(answer.build_seconds)
     assert answer is not None
     certificate = (
-        case.judge(answer, OUTSIDE_TOL) if answer.certificate is None else answer.certificate
+        case.state().judge(answer.values, None)
+        if answer.certificate is None
+        else answer.certificate
     )
     seconds, building = median(times[1:]), median(builds[1:])
     return {
-        "distance": distance,
+        "distance": worst,
         "residual": certificate.error,
         "seconds": seconds,
         "build_seconds": building,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,21 +11,27 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
-from mtp2opt.errors import InfeasibleError, InputError
+import numpy as np
+
+from mtp2opt.errors import InfeasibleError, InputError, UnsupportedError
+from mtp2opt.estimators.functions import Values, arity, keywords_for, parameters_of
+from mtp2opt.estimators.table import fit_table
+from mtp2opt.forms.lowering import lower
 from mtp2opt.harness.cases import Case
-from mtp2opt.harness.child import Stopwatch, UnsupportedError
-from mtp2opt.harness.naming import named, parameters_of
-from mtp2opt.harness.outside import Answer, Command, run_function
+from mtp2opt.harness.child import Stopwatch
+from mtp2opt.harness.naming import named
+from mtp2opt.harness.outside import Answer, Command
 from mtp2opt.harness.process import run_limited
-from mtp2opt.model.problem import Problem, Solution
 from mtp2opt.model.shapes import LogConcave, TotallyPositive
-from mtp2opt.solvers.options import Options, Solver
-from mtp2opt.solvers.registry import CONIC, OUTSIDE_TOL, SOLVERS, default_tol, installed, obstacle
+from mtp2opt.solvers.driver import Run, referee
+from mtp2opt.solvers.options import Solver
+from mtp2opt.solvers.registry import OUTSIDE_TOL, SOLVERS, installed
+from mtp2opt.solvers.trace import Trace
 
 # A name, with a stop rule after a colon if it is not the certificate; a function; or a command.
 Entrant = str | Callable[..., Any] | Command
 
-BUILT_IN = "auto", *SOLVERS, "cellwise:paper", *(f"{name}:default" for name in CONIC)
+BUILT_IN = "auto", *SOLVERS, *(f"{s.name}:{stop}" for s in SOLVERS.values() for stop in s.stops)
 
 
 def as_entrants(solvers: Any) -> dict[str, Entrant]:
@@ -34,8 +41,8 @@ def as_entrants(solvers: Any) -> dict[str, Entrant]:
     entrants = named("solver", solvers)
     for name, solver in entrants.items():
         if callable(solver):
-            if _arity(solver) > 2:
-                raise InputError(f"{name} must take a table, or a problem and options")
+            if arity(solver) > 2:
+                raise InputError(f"{name} must take a table, or a form and options")
         elif not (isinstance(solver, Command) or (isinstance(solver, str) and solver in BUILT_IN)):
             raise InputError(
                 f"unknown solver {solver!r:.60}; give a function, a Command, "
@@ -50,16 +57,7 @@ def takes_tol(solver: Entrant) -> bool:
         return ":" not in solver
     if isinstance(solver, Command):
         return "tol" in solver.placeholders
-    return _arity(solver) == 2 or "tol" in parameters_of(solver)
-
-
-def _arity(function: Callable[..., Any]) -> int:
-    """Count the required arguments, but for those that are passed by name."""
-    return sum(
-        parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
-        for name, parameter in parameters_of(function).items()
-        if name not in ("tol", "weights")
-    )
+    return arity(solver) == 2 or "tol" in parameters_of(solver)
 
 
 @dataclass(frozen=True)
@@ -71,22 +69,32 @@ class Trial:
     answer: Answer | None = None
 
 
-def attempt(
-    solver: Entrant, case: Case, tol: float | None, limit: float, study: str, *, tune: bool = False
-) -> Trial:
-    """Run a solver without judging it. A function keeps its own default `tol` unless `tune`."""
+@dataclass(frozen=True)
+class Terms:
+    """How solvers are run: to `tol`, for at most `limit` seconds, as part of `study`.
+
+    With `exact_tol` a function gets `tol` even if its own default is tighter.
+    """
+
+    tol: float | None
+    limit: float
+    study: str
+    exact_tol: bool = False
+    trace: bool = False
+
+
+def attempt(solver: Entrant, case: Case, terms: Terms) -> Trial:
+    """Run a solver in another process, without trusting any verdict but that on our own."""
     ours = isinstance(solver, str) and not case.has_user_code
     with TemporaryDirectory(prefix="mtp2opt-") as folder:
-        job = _job(solver, case, tol, Path(folder), tune)
-        verdict, content = run_limited(job, limit, None if ours else study)
+        job = _job(solver, case, terms, Path(folder))
+        verdict, content = run_limited(job, terms.limit, None if ours else terms.study)
     if verdict != "answer":
         return Trial(verdict, content)
-    if content.seconds > limit:
-        return Trial("timeout", f"it took more than {limit:g} s")
-    if content.values.shape != case.table.shape:
-        return Trial(
-            "error", f"the answer has shape {content.values.shape}, not {case.table.shape}"
-        )
+    if content.seconds > terms.limit:
+        return Trial("timeout", f"it took more than {terms.limit:g} s")
+    if (shape := content.values.array.shape) != case.table.shape:
+        return Trial("error", f"the answer has shape {shape}, not {case.table.shape}")
     return Trial(verdict, answer=content)
 
 
@@ -96,89 +104,101 @@ def judged(trial: Trial, case: Case, tol: float | None) -> Trial:
         return trial
     if answer.certificate is None:
         try:
-            answer.certificate = case.judge(answer, tol or OUTSIDE_TOL)
+            answer.certificate = case.state().judge(answer.values, tol)
         except InfeasibleError as error:
             return Trial("failed", f"it gave an answer, but {error}", answer)
     return Trial("passed" if answer.certificate.ok else "failed", answer=answer)
 
 
-def reference(case: Case, tol: float | None, limit: float, study: str) -> Trial:
+def reference(case: Case, tol: float | None, terms: Terms) -> Trial:
     """Solve with "auto", in time that a tight limit on the solvers compared does not cut short."""
-    return judged(attempt("auto", case, tol, max(60, 10 * limit), study), case, tol)
+    return judged(
+        attempt("auto", case, Terms(tol, max(60, 10 * terms.limit), terms.study)), case, tol
+    )
 
 
-def _job(
-    solver: Entrant, case: Case, tol: float | None, folder: Path, tune: bool
-) -> Callable[[Stopwatch], Answer]:
+def distance(case: Case, answer: Answer, other: Answer) -> float:
+    """Measure how far an answer is from another; infinitely far if it is not a number."""
+    with np.errstate(all="ignore"):
+        found = case.state().distance(answer.values.table, other.values.table)
+    return found if found == found else np.inf
+
+
+def _job(solver: Entrant, case: Case, terms: Terms, folder: Path) -> Callable[[Stopwatch], Answer]:
     if isinstance(solver, str):
-        return partial(_run_built_in, solver, case, tol)
-    tol = tol or OUTSIDE_TOL
+        return partial(_run_built_in, solver, case, terms)
     if isinstance(solver, Command):
-        return partial(solver.run, case.table, case.weights, tol, folder)
-    if _arity(solver) == 2:
-        return partial(_run_users, solver, case, tol)
-    parameters, keywords = parameters_of(solver), dict[str, Any]()
-    if "tol" in parameters and (tune or parameters["tol"].default is parameters["tol"].empty):
-        keywords["tol"] = tol
-    if case.weights is not None:
-        keywords["weights"] = case.weights
-    return partial(run_function, solver, case.table, keywords)
+        return partial(solver.run, case.table, case.weights, terms.tol or OUTSIDE_TOL, folder)
+    return partial(_run_users if arity(solver) == 2 else _run_plain, solver, case, terms)
 
 
 # What follows runs in the child process.
 
 
-def _run_built_in(entrant: str, case: Case, tol: float | None, watch: Stopwatch) -> Answer:
+def _run_built_in(entrant: str, case: Case, terms: Terms, watch: Stopwatch) -> Answer:
     name, _, stop = entrant.partition(":")
     start = perf_counter()
     _warm_up(name, plain=case.estimator == "mle" and len(case.constraints) == 1)
     watch.compile_seconds += perf_counter() - start
-    if name == "auto":  # it chooses by the certificate, which is therefore part of its time
-        with watch.running():
-            answer = case.solve(name, tol)
-        return replace(answer, seconds=watch.seconds, compile_seconds=watch.compile_seconds)
-
-    def solver(problem: Problem, options: Options) -> Solution:
-        if reason := obstacle(name, problem):
-            raise UnsupportedError(reason)
-        return SOLVERS[name](problem, replace(options, stop=stop or options.stop))
-
-    return _run_timed(solver, case, tol or default_tol(name), watch)
+    return _run(Run.of(name, terms.tol, stop=stop or "certificate"), case, terms, watch)
 
 
-def _run_users(solver: Solver, case: Case, tol: float, watch: Stopwatch) -> Answer:
-    # The solver could have changed the problem that this certificate was read from.
-    return replace(_run_timed(solver, case, tol, watch), certificate=None)
+def _run_users(solver: Solver, case: Case, terms: Terms, watch: Stopwatch) -> Answer:
+    answer = _run(Run.of(solver, terms.tol), case, terms, watch)
+    # The solver could have changed anything in this process, so a pass is checked again outside.
+    return replace(answer, certificate=None) if answer.certificate else answer
 
 
-def _run_timed(solver: Solver, case: Case, tol: float, watch: Stopwatch) -> Answer:
-    """Solve as `fit_table` does, with the clock stopped for the judge."""
-    building = 0.0
-
-    def timed(problem: Problem, options: Options) -> Solution:
-        nonlocal building
-        before = watch.seconds
-        if problem.staircase is None:
-            with watch.running():
-                problem.program  # noqa: B018 (built on first use)
-        building += watch.seconds - before
-        with watch.running():
-            solution = solver(problem, options)
-        building += getattr(solution, "setup_seconds", 0)
-        return solution
-
-    answer = case.solve(timed, tol)
-    answer.seconds, answer.compile_seconds = watch.seconds, watch.compile_seconds
-    answer.build_seconds = min(building, watch.seconds)
+def _run(run: Run, case: Case, terms: Terms, watch: Stopwatch) -> Answer:
+    """Solve as `fit_table` does. The clock stops for the judge, unless the plan chooses by it."""
+    whole, run.clock = (
+        (watch.running, nullcontext) if run.plan.is_free else (nullcontext, watch.running)
+    )
+    with whole():
+        statement = case.state()
+        run.trace = trace = Trace() if terms.trace else None
+        outcome = run.solve(statement.problem)
+    result = statement.result(outcome, trace)
+    answer = _timed(statement.values_of(result), f"{result.status}", watch, trace)
+    answer.build_seconds = min(run.setup_seconds, answer.seconds)
+    answer.certificate = result.certificate
     return answer
+
+
+def _run_plain(function: Callable[..., Any], case: Case, terms: Terms, watch: Stopwatch) -> Answer:
+    tol, trace, report = terms.tol or OUTSIDE_TOL, None, _ignore
+    if terms.trace:
+        statement = case.state()
+        judge, trace = referee(lower(statement.problem)), Trace()
+        record = trace.follow(partial(judge.residual, tol))
+
+        def report(iterate: Any) -> None:
+            record(statement.solution_of(Values.of(iterate), tol))
+
+    keywords = keywords_for(function, tol, case.weights, report, exact_tol=terms.exact_tol)
+    with watch.running():
+        values = function(case.table.copy(), **keywords)
+        report(values)
+    return _timed(Values.of(values), "returned", watch, trace)
+
+
+def _ignore(iterate: Any) -> None:
+    pass
+
+
+def _timed(values: Values, claimed: str, watch: Stopwatch, trace: Trace | None) -> Answer:
+    seconds = min(watch.seconds, trace.points[-1][1]) if trace else watch.seconds
+    return Answer(
+        values, claimed, seconds, 0, watch.compile_seconds, None, trace.points if trace else None
+    )
 
 
 @cache
 def _warm_up(name: str, *, plain: bool) -> None:
     """Load the libraries that a solver imports on first use."""
-    if installed(name):
-        table = [[4, 1, 2], [1, 3, 1], [0, 1, 7]]
-        general = not plain and name not in ("knots", "cellwise")
-        constraints = [TotallyPositive(), *[LogConcave(axis=1)] * general]
-        for solver in ("dykstra", "knots") if name == "auto" and plain else (name,):
-            Case("warm-up", table, constraints=constraints).solve(solver, 1e-4)
+    table = [[4, 1, 2], [1, 3, 1], [0, 1, 7]]
+    constraints = [TotallyPositive(), *[LogConcave(axis=1)] * (not plain)]
+    for solver in ("dykstra", "knots") if name == "auto" and plain else (name,):
+        for given in constraints, None:
+            with suppress(UnsupportedError):
+                fit_table(table, constraints=given, solver=solver, tol=1e-4)

@@ -1,1 +1,1 @@
-"""The statement of a problem, and the judge of its answers. Nothing here knows a solver."""
+"""The declaration of a problem, and the records of an answer and its verdict."""

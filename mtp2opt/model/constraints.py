@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import prod
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -15,7 +16,7 @@ from mtp2opt.errors import InputError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-Shape = tuple[int, int]
+Shape = tuple[int, ...]
 
 
 @runtime_checkable
@@ -56,6 +57,8 @@ class Linear:
     array([[0.4, 0.4, 0.2]])
     """
 
+    placements: Shape | None = None  # how the rows are laid out, if they slide over the table
+
     def __init__(
         self, matrix: Any, lower: ArrayLike | None = None, upper: ArrayLike | None = None
     ) -> None:
@@ -74,11 +77,11 @@ class Linear:
 
     def rows(self, shape: Shape) -> Linear:
         """Return the constraint on a table of this shape."""
-        width, cells = self.matrix.shape[1], shape[0] * shape[1]
+        width, cells = self.matrix.shape[1], prod(shape)
         if width != cells:
             raise InputError(
                 f"the matrix of Linear has {width} columns, "
-                f"but a {shape[0]}x{shape[1]} table has {cells} cells"
+                f"but a {'x'.join(map(str, shape))} table has {cells} cells"
             )
         return self
 
@@ -117,21 +120,14 @@ class Stencil:
     def rows(self, shape: Shape) -> Linear:
         """Return the constraint on a table of this shape."""
         places = np.maximum(np.subtract(shape, self.pattern.shape) + 1, 0)
-        corners = np.arange(places[0])[:, None] * shape[1] + np.arange(places[1])
-        down, across = np.nonzero(self.pattern)
-        cells = corners.reshape(-1, 1) + (down * shape[1] + across)
-        matrix = repeat_row(self.pattern[down, across], cells, shape[0] * shape[1])
+        corners = np.arange(prod(shape)).reshape(shape)[tuple(map(slice, places))]
+        steps = np.cumprod((1, *shape[:0:-1]))[::-1]  # between neighbours along each axis
+        cells = corners.reshape(-1, 1) + np.argwhere(self.pattern) @ steps
+        matrix = repeat_row(self.pattern[self.pattern != 0], cells, prod(shape))
         lower, upper = spread_bounds(self.lower, self.upper, corners.shape)
-        return Linear(matrix, lower.ravel(), upper.ravel())
-
-    @property
-    def dependence(self) -> int:
-        """+1 if this stencil is total positivity, -1 if it is the reverse, and otherwise 0."""
-        if self.pattern.shape != (2, 2) or self.lower.ndim or self.upper.ndim:
-            return 0
-        a, b, c, d = self.pattern.ravel().tolist()
-        side = {(0, np.inf): 1, (-np.inf, 0): -1}.get((self.lower.item(), self.upper.item()), 0)
-        return side * ((a > 0) - (a < 0)) if a == -b == -c == d else 0
+        rows = Linear(matrix, lower.ravel(), upper.ravel())
+        rows.placements = corners.shape
+        return rows
 
     def __repr__(self) -> str:
         return f"Stencil({self.pattern.tolist()}{describe_bounds(self.lower, self.upper, ', ')})"
@@ -139,7 +135,7 @@ class Stencil:
 
 @dataclass(frozen=True)
 class Convex:
-    """Any CVXPY constraints on log p. Only the reference solvers take these.
+    """Any CVXPY constraints on log p. Unless all are affine, they need a conic solver.
 
     Parameters
     ----------

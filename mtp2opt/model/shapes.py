@@ -28,8 +28,6 @@ class TotallyPositive(Stencil):
            [0.25, 0.25]])
     """
 
-    dependence = 1
-
     def __init__(self) -> None:
         super().__init__(LOG_ODDS, lower=0)
 

@@ -20,20 +20,22 @@ def plot_table(
     """Draw the observed and fitted tables on one scale, and the local log odds beside them."""
     (m, n), figure = pmf.shape, Picture(figsize=(13, 4.4), layout="constrained")
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
-    tables = [_coarsen(np.where(p > 0, p, np.nan), pmf.shape) for p in (counts / counts.sum(), pmf)]
+    tables = [coarsen(np.where(p > 0, p, np.nan), pmf.shape) for p in (counts / counts.sum(), pmf)]
     top = max(np.nanmax(table) for table in tables)
     for panel, table, title in zip(panels, tables, ("Observed", "Fitted"), strict=False):
         whole = -0.5, n - 0.5, m - 0.5, -0.5
-        image = panel.imshow(table, vmin=0, vmax=top, extent=whole, **_style("viridis", "white"))
+        image = panel.imshow(
+            table, vmin=0, vmax=top, extent=whole, **image_style("viridis", "white")
+        )
         panel.set_title(title)
     figure.colorbar(image, ax=panels[:2], label="probability (white: exactly 0)")
 
     panels[2].set_title("Local log odds")
     if log_odds.size:
-        odds = _coarsen(np.where(np.isfinite(log_odds), log_odds, np.nan), pmf.shape)
+        odds = coarsen(np.where(np.isfinite(log_odds), log_odds, np.nan), pmf.shape)
         reach = max(np.nanmax(abs(odds), initial=0), 1e-6)
         between = 0, n - 1, m - 1, 0  # a minor lies between its four cells
-        style = _style("RdBu_r", "lightgrey")
+        style = image_style("RdBu_r", "lightgrey")
         image = panels[2].imshow(odds, vmin=-reach, vmax=reach, extent=between, **style)
         figure.colorbar(image, ax=panels[2], label="log odds ratio (grey: holds a zero)")
     rows, columns = labels or (range(m), range(n))
@@ -52,16 +54,20 @@ def label_ticks(axis: Axis, labels: Sequence[Any]) -> None:
     axis.set_ticks(places, texts, parse_math=False, rotation=90 * crowded)
 
 
-def _style(name: str, missing: str) -> dict[str, Any]:
+def image_style(name: str, missing: str) -> dict[str, Any]:
+    """Return the settings of a heat map, given its colour map and the colour of missing cells."""
     colours = colormaps[name].with_extremes(bad=missing)
     return {"cmap": colours, "aspect": "auto", "interpolation": "nearest"}
 
 
-def _coarsen(table: Floats, shape: tuple[int, ...]) -> Floats:
-    """Average blocks of a table with more cells than pixels, so that no lone cell disappears."""
+def coarsen(table: Floats, shape: tuple[int, ...], merge: np.ufunc = np.add) -> Floats:
+    """Merge blocks of a table with more cells than pixels, so that no lone cell disappears.
+
+    `merge` is `np.add` for each block's mean, or `np.maximum` for its peak.
+    """
     known, totals, sizes = ~np.isnan(table), np.nan_to_num(table), np.ones(table.shape, np.int64)
     for axis, length in enumerate(shape):
         starts = np.arange(0, table.shape[axis], -(-length // _MAX_PIXELS))
         known = np.logical_or.reduceat(known, starts, axis)
-        totals, sizes = (np.add.reduceat(part, starts, axis) for part in (totals, sizes))
+        totals, sizes = (merge.reduceat(part, starts, axis) for part in (totals, sizes))
     return np.where(known, totals / sizes, np.nan)

@@ -1,58 +1,136 @@
-"""The solvers by name, and what each can take."""
+"""The built-in solvers, and what each accepts."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
+from math import inf
+from typing import Any, NamedTuple
 
-from mtp2opt.errors import InputError
-from mtp2opt.model.problem import Problem, Solution
-from mtp2opt.solvers.options import Options, Solver
+from mtp2opt.forms.form import Form
+from mtp2opt.solvers.options import Candidates, Method, Options
 
-OWN = "dykstra", "knots", "interior", "cellwise"
-CONIC = "ecos", "clarabel", "scs"
-OUTSIDE_TOL = 1e-5
+OWN_TOL, OUTSIDE_TOL = 1e-8, 1e-5
+
+# What a form of each kind asks of a solver, and a solver that can do it.
+_DEMANDS = {
+    "linear": "finds only the MLE under total positivity alone; use solver='interior'",
+    "conic": "cannot take Convex constraints; use solver='clarabel'",
+}
+
+
+class Attempt(NamedTuple):
+    """One method of a solver."""
+
+    solver: SolverSpec
+    method: Method
+
+
+@dataclass(frozen=True)
+class SolverSpec:
+    """A solver's declaration.
+
+    Attributes
+    ----------
+    tol
+        The tolerance to which it is held unless the user sets one.
+    accepts
+        For each kind of form that it takes, the methods to try in turn.
+    stops
+        The stop rules that it has beside the certificate.
+    max_cells
+        The largest support that it takes, so that it stays within about 4 GB.
+    objection
+        Gives any further reason why it cannot take a form.
+    is_outside
+        Whether it is someone else's, whose multipliers may be missing or rough.
+    is_installed
+        Says whether its library is there.
+    """
+
+    name: str
+    tol: float
+    accepts: Mapping[str, tuple[Method, ...]]
+    stops: tuple[str, ...] = ()
+    max_cells: float = inf
+    objection: Callable[[Form], str | None] = field(default=lambda _: None)
+    is_outside: bool = False
+    is_installed: Callable[[], bool] = field(default=lambda: True)
+
+    def obstacle(self, form: Form) -> str | None:
+        """Say why this solver cannot take a form, or return None if it can."""
+        if not self.is_installed():
+            remedy = f"run 'pip install {self.name}', or use solver='clarabel'"
+            return f"{self.name.upper()} is not installed; {remedy}"
+        if form.kind not in self.accepts:
+            return f"{self.name} {_DEMANDS[form.kind]}"
+        if self.max_cells < form.loss.weights.size and self.max_cells < form.cells:
+            return (
+                f"{self.name} takes at most {self.max_cells:,} cells, and this problem has "
+                f"{form.cells:,}; merge rows and columns, or use fewer bins"
+                + ", or use solver='dykstra'"
+                * (form.kind in SOLVERS["dykstra"].accepts)
+            )
+        return self.objection(form)
+
+    def attempts(self, form: Form) -> Iterator[Attempt]:
+        """Yield the methods for a form: none if there is an obstacle."""
+        if not self.obstacle(form):
+            yield from (Attempt(self, method) for method in self.accepts[form.kind])
+
 
 _module = cache(import_module)
 
 
-def _own(name: str, problem: Problem, options: Options) -> Solution:
-    solver: Solver = _module(f"mtp2opt.solvers.{name}").solve
-    return solver(problem, options)
+def _call(module: str, form: Form, options: Options, **settings: Any) -> Candidates:
+    candidates: Candidates = _module(module).solve(form, options, **settings)
+    return candidates
 
 
-def _conic(name: str, problem: Problem, options: Options) -> Solution:
-    from mtp2opt.solvers import reference
-
-    return reference.solve(name, problem, options)
-
-
-# Each is imported on first use, so that a fit loads only the libraries that it needs.
-SOLVERS: dict[str, Solver] = {name: partial(_own, name) for name in OWN}
-SOLVERS |= {name: partial(_conic, name) for name in CONIC}
+def lazy_method(module: str, **settings: Any) -> Method:
+    """Name a module's `solve`. It is imported on first use, so a fit loads only what it needs."""
+    return partial(_call, f"mtp2opt.solvers.{module}", **settings)
 
 
-def default_tol(name: str) -> float:
-    """Return the tolerance to which a solver is held unless the user sets one."""
-    return 1e-8 if name in OWN else 1e-4 if name == "scs" else OUTSIDE_TOL
+def _on_rows(*methods: Method) -> dict[str, tuple[Method, ...]]:
+    return dict.fromkeys(("staircase", "linear"), methods)
+
+
+def _conic(name: str, tol: float, **declared: Any) -> SolverSpec:
+    accepts = dict.fromkeys(("staircase", "linear", "conic"), (lazy_method("conic", name=name),))
+    return SolverSpec(name, tol, accepts, ("default",), 250_000, is_outside=True, **declared)
+
+
+def _beyond_the_paper(form: Form) -> str | None:
+    if form.rows.others and not set(form.rows.extras.source) <= set(form.rows.guards):
+        return "cellwise takes no constraint but total positivity; use solver='interior'"
+    return None
+
+
+_DYKSTRA = {
+    "staircase": (lazy_method("staircase.dykstra"),),
+    "linear": (lazy_method("linear.dykstra"),),
+}
+_INTERIOR = _on_rows(lazy_method("linear.interior"), lazy_method("linear.interior", pivoted=True))
+_CELLWISE = _on_rows(lazy_method("linear.cellwise"))
+_OWN = (
+    SolverSpec("dykstra", OWN_TOL, _DYKSTRA),
+    SolverSpec("knots", OWN_TOL, {"staircase": (lazy_method("staircase.knots"),)}),
+    SolverSpec("interior", OWN_TOL, _INTERIOR, max_cells=1_000_000),
+    SolverSpec("cellwise", OWN_TOL, _CELLWISE, ("paper",), 2_250_000, _beyond_the_paper),
+)
+_CONIC = (
+    _conic("ecos", OUTSIDE_TOL, is_installed=lambda: find_spec("ecos") is not None),
+    _conic("clarabel", OUTSIDE_TOL),
+    _conic("scs", 1e-4),
+)
+SOLVERS = {solver.name: solver for solver in (*_OWN, *_CONIC)}
+OWN, CONIC = (tuple(solver.name for solver in group) for group in (_OWN, _CONIC))
 
 
 def installed(name: str) -> bool:
-    """Say whether a solver can run here. Only ECOS is optional."""
-    return name != "ecos" or find_spec("ecos") is not None
-
-
-def obstacle(name: str, problem: Problem) -> str | None:
-    """Say why a built-in solver cannot take a problem, or return None if it can."""
-    if name not in SOLVERS:
-        raise InputError(f"unknown solver {name!r}; choose from auto, {', '.join(SOLVERS)}")
-    if not installed(name):
-        return "ECOS is not installed; run 'pip install ecos', or use solver='clarabel'"
-    if name in OWN and problem.convex:
-        return f"{name} cannot take Convex constraints; use solver='clarabel'"
-    if name == "knots" and problem.staircase is None:
-        return "knots finds only the MLE under total positivity alone; use solver='interior'"
-    if name == "cellwise" and len(problem.minors) < len(problem.constraints):
-        return "cellwise takes no constraint but total positivity; use solver='interior'"
-    return None
+    """Say whether a built-in solver can run here. Only ECOS is optional."""
+    return SOLVERS[name].is_installed()

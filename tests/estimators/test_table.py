@@ -10,7 +10,7 @@ from scipy.optimize import isotonic_regression
 
 import mtp2opt as mt
 from mtp2opt.datasets import simulated
-from tests.references import ALL_SOLVERS, cvxpy_pmf, l1, log_odds, random_table
+from tests.references import ALL_SOLVERS, CONIC, cvxpy_pmf, l1, log_odds, random_table
 
 # Mean log-likelihood, G² and positive cells; each agrees with LRDistReg to 2e-10.
 PUBLISHED = {
@@ -31,7 +31,7 @@ HARD = json.loads((Path(__file__).parents[1] / "data" / "hard_tables.json").read
 def test_real_tables(name, solver):
     counts, (mean, deviance, positive) = mt.datasets.load(name), PUBLISHED[name]
     fit = mt.fit_table(counts, solver=solver)
-    own = fit.certificate.tol == 1e-8
+    own = solver not in CONIC
     assert fit.log_likelihood / counts.sum() == pytest.approx(mean, abs=1e-9 if own else 1e-6)
     assert fit.deviance == pytest.approx(deviance, abs=1e-5 if own else 1e-2)
     assert np.count_nonzero(fit.pmf) == positive
@@ -55,7 +55,7 @@ def test_no_solver_returns_a_wrong_light_row(solver):
             continue
         returned += 1
         relative = np.abs(fit.pmf - case["pmf"]).sum(axis=1) / np.sum(case["pmf"], axis=1)
-        assert relative.max() < np.sqrt(fit.certificate.tol), case["kind"]
+        assert relative.max() < (3e-3 if solver in CONIC else 1e-4), case["kind"]
     assert returned >= 4  # at least the tables with no light row
 
 
@@ -79,7 +79,7 @@ def test_all_solvers_agree_with_plain_cvxpy(seed):
     expected = cvxpy_pmf(counts, lambda theta: [log_odds(theta) >= 0])
     fits = [mt.fit_table(counts, solver=solver) for solver in ALL_SOLVERS]
     for fit in fits:
-        assert l1(fit.pmf, expected) < max(1e-5, fit.certificate.tol), fit.solver
+        assert l1(fit.pmf, expected) < (1e-4 if fit.solver == "scs" else 1e-5), fit.solver
         np.testing.assert_array_equal(fit.pmf > 0, fits[0].pmf > 0)
 
 

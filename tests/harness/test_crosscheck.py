@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import cvxpy as cp
 import numpy as np
 import psutil
 import pytest
@@ -47,9 +48,9 @@ def test_planted_faults_are_rows():
         raise ValueError("singular")
 
     def stops_early(problem, options):
-        from mtp2opt.solvers.registry import SOLVERS
+        from mtp2opt.solvers.linear import interior
 
-        return mt.Solution(SOLVERS["interior"](problem, mt.Options(max_iter=2)).theta)
+        return mt.Solution(next(interior.solve(problem, mt.Options(max_iter=2))).theta)
 
     def rewrites_the_data(problem, options):
         problem.staircase.frequencies[:] = 1 / 6
@@ -234,7 +235,9 @@ def test_a_users_own_constraints():
 
     cases = [
         Case("class", [[3, 1, 6]], constraints=Rising()),
-        Case("convex", [[3, 1, 6]], constraints=mt.Convex(lambda x: [x[0, 0] <= x[0, 1]])),
+        Case(
+            "convex", [[3, 1, 6]], constraints=mt.Convex(lambda x: [cp.exp(x[0, 0] - x[0, 1]) <= 1])
+        ),
     ]
     report = cross_check(cases, solvers=["interior", "clarabel", lambda y: [[0.2, 0.2, 0.6]]])
     assert [row["verdict"] for row in report.rows].count("passed") == 5

@@ -139,8 +139,8 @@ def test_convex_constraints_may_use_their_own_variables():
 @pytest.mark.parametrize(
     ("solver", "constraint", "advice"),
     [
-        ("dykstra", mt.Convex(lambda theta: []), "clarabel"),
-        ("interior", mt.Convex(lambda theta: []), "clarabel"),
+        ("dykstra", mt.Convex(lambda theta: [cp.exp(theta) <= 1]), "clarabel"),
+        ("interior", mt.Convex(lambda theta: [cp.exp(theta) <= 1]), "clarabel"),
         ("knots", mt.Symmetric(), "interior"),
         ("cellwise", mt.Symmetric(), "interior"),
     ],
@@ -194,6 +194,6 @@ def test_spare_mass_may_move_observed_cells_among_equal_optima(solver):
 
 
 def test_a_structural_zero_beside_convex_constraints_is_refused_not_called_infeasible():
-    constraints = [mt.CellBounds(upper=[[1, 0]]), mt.Convex(lambda theta: [])]
+    constraints = [mt.CellBounds(upper=[[1, 0]]), mt.Convex(lambda theta: [cp.exp(theta) <= 1])]
     with pytest.raises(mt.InputError, match="small positive bound"):
         mt.fit_table([[1, 0]], constraints=constraints)

@@ -3,7 +3,8 @@ import pytest
 from scipy.optimize import linprog
 
 import mtp2opt as mt
-from mtp2opt.model.losses import Likelihood
+from mtp2opt.estimators.likelihood import LikelihoodStatement
+from mtp2opt.forms.lowering import lower
 from tests.references import random_table
 
 TP = mt.TotallyPositive()
@@ -21,9 +22,9 @@ MODELS = [
 @pytest.mark.parametrize("seed", range(6))
 def test_a_cell_vanishes_just_when_some_direction_lowers_it(seed, constraints):
     counts = random_table(seed, (5, 5), 0.25)
-    problem = mt.Problem(Likelihood(counts / counts.sum()), constraints)
-    full = problem.full_program
+    form = lower(LikelihoodStatement(1.0 * counts, None, constraints).problem)
+    full = form.rows.program
     rows = np.vstack([full.matrix.toarray(), -full.matrix[full.equality].toarray()])
     bounds = [(0, 0) if count else (-1, 0) for count in counts.flat]
     lowest = [linprog(cell, -rows, np.zeros(len(rows)), bounds=bounds).fun for cell in np.eye(25)]
-    np.testing.assert_array_equal(problem.program.live, np.array(lowest) > -1e-9)
+    np.testing.assert_array_equal(form.program.live, np.array(lowest) > -1e-9)

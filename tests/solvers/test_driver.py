@@ -47,11 +47,11 @@ def test_auto_picks_by_the_number_of_knots():
 
 
 def test_auto_moves_on_from_a_solver_that_claims_a_wrong_answer(monkeypatch):
-    def wrong(problem, options):
-        return mt.Solution(np.log(problem.loss.weights))
+    def wrong(form, options):
+        yield mt.Solution(np.log(form.loss.weights))
 
     expected = mt.fit_table(COUNTS).pmf
-    monkeypatch.setitem(registry.SOLVERS, "dykstra", wrong)
+    monkeypatch.setitem(registry.SOLVERS["dykstra"].accepts, "staircase", (wrong,))
     fit = mt.fit_table(COUNTS)
     assert fit.solver == "knots"
     assert l1(fit.pmf, expected) < 1e-7

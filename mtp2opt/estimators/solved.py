@@ -1,0 +1,87 @@
+"""What the results of all estimators have in common."""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.model.certificate import Certificate
+from mtp2opt.model.constraints import Constraint, Convex
+from mtp2opt.model.problem import Problem
+from mtp2opt.model.solution import Status
+from mtp2opt.solvers.proof import Proof
+from mtp2opt.solvers.trace import COLUMNS, Point
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Labels = tuple[Any, Any] | None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Solved:
+    """The verdict on an answer, and the account of how it was found."""
+
+    certificate: Certificate
+    solver: str
+    iterations: int
+    status: Status | str
+    constraints: tuple[Constraint | Convex, ...]
+    labels: Labels
+    _proof: Proof | None = None
+    _points: list[Point] | None = None
+    _multiplier_unit: float = 1.0
+
+    @cached_property
+    def multipliers(self) -> list[Floats]:
+        """The Lagrange multipliers: one array for each constraint, in the shape of its placements.
+
+        They are positive at a lower bound and negative at an upper one. For `Convex` they cover
+        only the affine constraints.
+
+        Examples
+        --------
+        >>> import mtp2opt as mt
+        >>> mt.fit_table([[1, 3], [3, 1]]).multipliers[0].round(6)
+        array([[0.125]])
+        """
+        assert self._proof is not None
+        found = self._proof.form.multipliers_by_term(self._proof.solution)
+        return [self._multiplier_unit * found[number] for number in range(len(self.constraints))]
+
+    @cached_property
+    def trace(self) -> DataFrame | None:
+        """The iteration, seconds and residual of each iterate, if ``trace=True`` was given.
+
+        Examples
+        --------
+        >>> import mtp2opt as mt
+        >>> list(mt.fit_table([[1, 3], [3, 1]], trace=True).trace)
+        ['iteration', 'seconds', 'residual']
+        """
+        import pandas as pd
+
+        return None if self._points is None else pd.DataFrame(self._points, columns=COLUMNS)
+
+    def _proof_for(self, problem: Problem) -> Proof | None:
+        """Return this result's proof if it is for the same data, given the same constraints."""
+        is_same = self._proof and np.array_equal(
+            self._proof.form.loss.weights, problem.loss.weights
+        )
+        return self._proof if is_same else None
+
+    # Constraints may hold lambdas and local classes, which plain pickle refuses.
+    def __getstate__(self) -> dict[str, Any]:
+        import cloudpickle
+
+        return self.__dict__ | {"constraints": cloudpickle.dumps(self.constraints)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "constraints" in state:
+            self.constraints = pickle.loads(state["constraints"])

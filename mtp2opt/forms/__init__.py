@@ -1,0 +1,1 @@
+"""The forms that solvers read. Each has its own judge."""

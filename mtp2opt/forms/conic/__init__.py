@@ -1,0 +1,1 @@
+"""Constraints that only CVXPY can read."""

@@ -1,0 +1,63 @@
+"""The form of a problem with constraints that only CVXPY can read."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.forms.conic.judge import Neighbourhood
+from mtp2opt.forms.form import Form
+from mtp2opt.forms.linear.form import LinearForm
+from mtp2opt.forms.linear.spare import spare_mass_problem
+from mtp2opt.forms.rows.declared import DeclaredRows
+from mtp2opt.forms.rows.program import Program
+from mtp2opt.model.certificate import Certificate, on_cells
+from mtp2opt.model.problem import ConvexSet, Problem
+from mtp2opt.model.solution import Solution
+
+
+class ConicForm(LinearForm):
+    """Sparse rows and CVXPY constraints on the full grid: a support is not known for these."""
+
+    kind, has_only_rows = "conic", False
+
+    @cached_property
+    def program(self) -> Program:
+        return self.rows.program.finite()
+
+    @cached_property
+    def caps_mass(self) -> bool:  # type: ignore[override]
+        return self.loss.has_mass
+
+    def relaxation(self) -> Form | None:
+        if self.rows.guards:  # without the cap on mass, a guarded estimator is another one
+            return None
+        self.presolve()
+        terms = tuple(term for term in self.problem.terms if not isinstance(term, ConvexSet))
+        return LinearForm(DeclaredRows(Problem(self.shape, self.loss, terms)), self.deadline)
+
+    def judge_relaxed(self, answer: Floats, tol: float) -> Certificate:
+        return Neighbourhood(self.problem, self.program, answer, self.deadline).judge_feasibility(
+            tol
+        )
+
+    def is_refuted(self, certificate: Certificate) -> bool:
+        return certificate.worst != "no witness"  # cells too light for Clarabel may need only rows
+
+    def judge_beside(
+        self, answer: Floats, optimum: Solution, error: float, tol: float
+    ) -> Certificate:
+        return self.judge(Solution(answer), tol)
+
+    def spare_mass_problem(self, short: Solution, tol: float) -> Problem | None:
+        return spare_mass_problem(self.problem, self.program, None, short, tol)
+
+    def _judge_but_for_mass(self, solution: Solution, tol: float) -> Certificate:
+        theta = solution.theta
+        sizes = abs(theta) + (np.exp(theta) if self.loss.has_mass else 0)
+        if (wrong := ~(sizes < np.inf) & ((self.loss.weights > 0) | (theta != -np.inf))).any():
+            return on_cells({"finite": (np.inf, 1.0 * wrong)}, tol)
+        steps = Neighbourhood(self.problem, self.program, theta, self.deadline)
+        return steps.judge_feasibility(tol).joined(steps.judge_optimality(tol))

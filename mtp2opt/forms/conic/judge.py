@@ -1,0 +1,81 @@
+"""The judge under constraints that only CVXPY can read. It solves conic programs of its own."""
+
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from mtp2opt.arrays import Floats, Mask
+from mtp2opt.forms.conic.model import convex_constraints, linear_constraints, run
+from mtp2opt.forms.linear.judge import judge_feasibility
+from mtp2opt.forms.rows.program import Program
+from mtp2opt.model.certificate import Certificate, on_cells
+from mtp2opt.model.problem import Problem
+from mtp2opt.model.solution import Status
+
+_RESOLUTION = 1e-8  # the lightest cell, relative to a typical one, that Clarabel can judge
+_TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
+
+
+class Neighbourhood:
+    """The feasible steps from an answer.
+
+    A zero stands for a limit, here approached to within the smallest mass that could matter.
+    """
+
+    def __init__(self, problem: Problem, program: Program, theta: Floats, deadline: float) -> None:
+        self.problem, self.program, self.theta, self.deadline = problem, program, theta, deadline
+        flat, floor = theta.ravel(), -np.log(theta.size) - 20
+        self.sizeable: Mask = ~((flat < floor) & (problem.loss.weights.ravel() == 0))
+        point = cp.Variable(theta.size)
+        self.step = point[self.sizeable] - flat[self.sizeable]
+        self.feasible = [*linear_constraints(program, point, 0).values()]
+        self.feasible += convex_constraints(problem, point)
+        if not self.sizeable.all():
+            self.feasible.append(point[~self.sizeable] <= floor + 1)
+
+    def judge_feasibility(self, tol: float) -> Certificate:
+        """Measure the distance to the constraints, and what Clarabel's tolerance would hide."""
+        distance, step = self._minimum(cp.norm_inf(self.step), self.feasible)
+        certificate = on_cells({"primal": (abs(distance), abs(step))}, tol)
+        # Violations too small for Clarabel add up on a fine grid, so they are evaluated directly.
+        # Nothing says how they grow; second differences along the longest side are assumed.
+        values = cp.Variable(self.theta.size)
+        values.value = np.where(self.sizeable, self.theta.ravel(), 0)
+        constraints = convex_constraints(self.problem, values) if self.sizeable.all() else []
+        known = (item for item in constraints if [v.id for v in item.variables()] == [values.id])
+        violation = max((np.max(item.violation()) for item in known), default=0)
+        drift = (violation * max(self.theta.shape) ** 2 / 8 / self.problem.loss.unit) ** 2
+        rows = self.program.select(abs(self.program.matrix) @ ~self.sizeable == 0)
+        linear = judge_feasibility(rows, self.problem.loss, self.theta, tol)
+        return linear.joined(Certificate({"drift": float(drift)}, tol)).joined(certificate)
+
+    def judge_optimality(self, tol: float) -> Certificate:
+        """Measure the best feasible slope, and the Newton step, which estimates the error."""
+        loss, size, step = self.problem.loss, self.theta.size, self.step
+        slope, curvature = loss.derivatives(self.theta.ravel(), self.sizeable)
+        gradient, feasible = size * (slope - loss.linear)[self.sizeable], self.feasible
+        curvature, weights = size * curvature[self.sizeable], loss.weights.ravel()[self.sizeable]
+        if loss.has_mass:
+            feasible, gradient = [*feasible, curvature @ step <= 0], gradient - curvature
+        gain, direction = self._minimum(gradient @ step, [*feasible, cp.abs(step) <= 1])
+        parts = abs(direction * (slope - loss.linear).reshape(self.theta.shape))
+        certificate = on_cells({"gap": (abs(gain) / size, parts)}, tol)
+
+        if curvature[weights > 0].min() <= _RESOLUTION:
+            return certificate.joined(Certificate({"no witness": np.inf}, tol))
+        model = gradient @ step + cp.sum_squares(cp.multiply(np.sqrt(curvature / 2), step))
+        newton = self._minimum(model, feasible, accept_unknown=True, **_TIGHT)[1]
+        parts, shares = loss.errors(self.theta, self.theta + newton)
+        found = {"distance": ((2 * parts.sum()) ** 2, parts), "local": (shares.max() ** 2, shares)}
+        return certificate.joined(on_cells(found, tol))
+
+    def _minimum(
+        self, objective: cp.Expression, constraints: list[cp.Constraint], **settings: Any
+    ) -> tuple[float, Floats]:
+        """Return the least value, and the step that reaches it; both are infinite on failure."""
+        problem, step = cp.Problem(cp.Minimize(objective), constraints), np.zeros(self.theta.size)
+        status = run(problem, "CLARABEL", self.deadline, max_step_fraction=0.9, **settings)
+        solved = status in (Status.OPTIMAL, Status.INACCURATE)
+        step[self.sizeable] = self.step.value if solved else np.inf
+        return float(problem.value) if solved else np.inf, step.reshape(self.theta.shape)

@@ -1,0 +1,1 @@
+"""Any loss under any linear constraints."""

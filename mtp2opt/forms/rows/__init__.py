@@ -1,0 +1,1 @@
+"""Linear constraints as sparse rows, which every form can state."""

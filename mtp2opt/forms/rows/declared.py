@@ -1,0 +1,104 @@
+"""The linear terms of a problem, each turned into rows once and only if needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from math import prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.errors import InputError
+from mtp2opt.forms.rows.minors import Minors, dependence_of_pattern, dependence_of_rows
+from mtp2opt.model.constraints import Linear, Shape
+from mtp2opt.model.problem import Bounds, Problem
+
+if TYPE_CHECKING:
+    from mtp2opt.forms.rows.program import Program
+
+MAX_CELLS = 2_250_000  # with a few rows for each cell, about 3 GB in all
+
+
+def rows_of(term: Bounds, shape: Shape) -> Linear:
+    """Build a term's rows, and check them."""
+    if prod(shape) > MAX_CELLS:
+        raise InputError(
+            f"{term.name} as sparse rows takes at most {MAX_CELLS:,} cells, and this table has "
+            f"{prod(shape):,}; merge rows and columns, or use fewer bins, as with fit_density. "
+            "The MLE under total positivity alone, by dykstra or knots, has no such limit"
+        )
+    rows = term.operator.rows(shape)
+    if not isinstance(rows, Linear):
+        raise InputError(f"{term.name}.rows must return a Linear, not a {type(rows).__name__}")
+    return rows.rows(shape)
+
+
+class DeclaredRows:
+    """The rows of a problem on the full grid.
+
+    Attributes
+    ----------
+    dependence : int
+        +1 or -1 if total positivity or its reverse is among the rows, and otherwise 0.
+    by_pattern, others : list
+        The numbers of the stencils that are exactly that, and of the other linear terms.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._built = problem, dict[int, Linear]()
+        signs = {
+            number: dependence_of_pattern(term.operator)
+            for number, term in enumerate(problem.terms)
+            if isinstance(term, Bounds)
+        }
+        self.dependence = next(filter(None, signs.values()), 0)
+        self.by_pattern = [k for k, sign in signs.items() if sign == self.dependence != 0]
+        self.others = [k for k in signs if k not in self.by_pattern]
+        if self.others and not self.dependence:
+            self.dependence = dependence_of_rows(self.program)
+
+    @cached_property
+    def program(self) -> Program:
+        """All the rows."""
+        return self._stack(sorted(self.by_pattern + self.others))
+
+    @cached_property
+    def extras(self) -> Program:
+        """The rows that do not follow from `dependence`."""
+        rows = self._stack(self.others) if self.by_pattern else self.program
+        return rows.select(~Minors.of(rows, self.dependence).implied) if self.dependence else rows
+
+    @cached_property
+    def guards(self) -> list[int]:
+        """The numbers of the terms that an estimator added."""
+        return [number for number in self.others if self.term(number).guard]
+
+    def term(self, number: int) -> Bounds:
+        """Return a linear term."""
+        term = self.problem.terms[number]
+        assert isinstance(term, Bounds)
+        return term
+
+    def rows_of(self, number: int) -> Linear:
+        """Return a term's rows. A user's code runs once, so solver and judge see the same."""
+        if number not in self._built:
+            self._built[number] = rows_of(self.term(number), self.problem.shape)
+        return self._built[number]
+
+    def by_term(self, program: Program, multipliers: Floats) -> dict[int, Floats]:
+        """Turn multipliers of a program's rows into those of the rows as they were declared."""
+        found = {}
+        for number in self.by_pattern + self.others:
+            rows, own = self.rows_of(number), program.source == number
+            values = np.zeros(rows.matrix.shape[0])
+            np.add.at(values, program.placement[own], (multipliers * program.factor)[own])
+            found[number] = values.reshape(rows.placements or -1)
+        return found
+
+    def _stack(self, numbers: Iterable[int]) -> Program:
+        from mtp2opt.forms.rows.program import Program  # a plain fit must not load SciPy's sparse
+
+        names = tuple(term.name for term in self.problem.terms)
+        return Program.of([(k, self.rows_of(k)) for k in numbers], names, self.problem.shape)

@@ -1,0 +1,101 @@
+"""How much a small error in a row can grow across the table.
+
+A row that is zero on all polynomials below some degree is a difference of that order. If every
+such row is off by e, theta can be off by e times a monomial of that degree: by ``e * n**2 / 8``
+for second differences along n cells, and by ``e * m * n / 4`` for log odds.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Ints
+from mtp2opt.jit import kernel
+from mtp2opt.model.constraints import Shape
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MAX_ORDER = 8
+# Rows that are no multiple of small integers can be all but parallel, which nothing short of a
+# factorisation would reveal. They are assumed to be, by this factor.
+_IRREGULAR, _MAX_DENOMINATOR = 1e9, 64
+
+
+def sensitivities(matrix: csr_array, shape: Shape) -> tuple[Floats, Floats]:
+    """Return the growth of an error that all rows like each one share, and of its own error."""
+    arrays = matrix.indptr, matrix.indices, matrix.data
+    return _sensitivities(*arrays, np.array(shape), _exponents(len(shape)))
+
+
+@cache
+def _exponents(axes: int) -> Ints:
+    """List the monomials by rising degree."""
+    degrees = (combinations_with_replacement(range(axes), k) for k in range(_MAX_ORDER + 1))
+    return np.array([[factors.count(a) for a in range(axes)] for d in degrees for factors in d])
+
+
+@kernel
+def _sensitivities(
+    starts: Ints, cells: Ints, values: Floats, shape: Ints, exponents: Ints
+) -> tuple[Floats, Floats]:
+    shared, alone = np.ones(len(starts) - 1), np.ones(len(starts) - 1)
+    for row in range(len(starts) - 1):
+        start, length = starts[row], starts[row + 1] - starts[row]
+        repeats = row > 0 and length == start - starts[row - 1]
+        for k in range(start, start + length * repeats):
+            moved = cells[k] - cells[k - length] == cells[start] - cells[start - length]
+            repeats = repeats and moved and values[k] == values[k - length]
+        if repeats:
+            shared[row], alone[row] = shared[row - 1], alone[row - 1]
+        elif length == 2 and values[start] == -values[start + 1]:
+            shared[row] = shape.sum() / 2  # a chain of first differences, without the search
+        elif length > 1:
+            part = slice(start, start + length)
+            growth, placements = _growth(cells[part], values[part], shape, exponents)
+            least = _irregularity(values[part])
+            shared[row], alone[row] = max(growth, least), max(growth / placements, least)
+    return shared, alone
+
+
+@kernel
+def _growth(cells: Ints, values: Floats, shape: Ints, exponents: Ints) -> tuple[float, float]:
+    """Find the lowest monomial on [-1, 1] that a row sees; return 1 / its value, and its reach."""
+    largest, placements, order = 0.0, 1.0, 0
+    for monomial in range(len(exponents)):
+        degree = exponents[monomial].sum()
+        if largest > 0 and degree > order:
+            break
+        moment = size = 0.0
+        for k in range(len(cells)):
+            term, cell, origin = values[k], np.int64(cells[k]), np.int64(cells[0])
+            for axis in range(len(shape) - 1, -1, -1):
+                for _ in range(exponents[monomial, axis]):
+                    term *= 2 * (cell % shape[axis] - origin % shape[axis]) / shape[axis]
+                cell, origin = cell // shape[axis], origin // shape[axis]
+            moment, size = moment + term, size + abs(term)
+        if abs(moment) > max(1e-12 * size, largest):
+            largest, placements, order = abs(moment), 1.0, degree
+            for axis in range(len(shape)):
+                placements *= shape[axis] / 2 if exponents[monomial, axis] else 1.0
+    return 1 / largest if largest else (shape.max() / 2) ** (_MAX_ORDER + 1), placements
+
+
+@kernel
+def _irregularity(values: Floats) -> float:
+    """Return 1 for a multiple of small integers, and otherwise the growth to allow for."""
+    least = np.inf
+    for value in values:
+        least = min(least, abs(value))
+    for denominator in range(1, _MAX_DENOMINATOR + 1):
+        whole = least * _MAX_DENOMINATOR >= denominator
+        for value in values:
+            multiple = value * denominator / least
+            whole = whole and abs(multiple - np.rint(multiple)) < 1e-13
+        if whole:
+            return 1.0
+    return max(_IRREGULAR, 10 / least)

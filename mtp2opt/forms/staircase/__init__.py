@@ -1,0 +1,1 @@
+"""The MLE under total positivity alone, which needs no matrix."""

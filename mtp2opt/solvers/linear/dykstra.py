@@ -1,0 +1,134 @@
+"""The Dykstra solver beyond total positivity alone: other rows, a cap on mass, least squares."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Mask
+from mtp2opt.forms.linear.form import LinearForm
+from mtp2opt.forms.linear.infeasibility import cell_bounds
+from mtp2opt.forms.rows.minors import Minors
+from mtp2opt.model.solution import Solution, Status
+from mtp2opt.solvers.linear.feasibility import FeasibilityWatch
+from mtp2opt.solvers.linear.mass_cap import linearise_cap, with_cap_row
+from mtp2opt.solvers.options import Candidates, Options
+from mtp2opt.solvers.projections.newton import linearise, newton_steps
+from mtp2opt.solvers.projections.projector import Projector, SparseRows
+from mtp2opt.solvers.serial import serial_blas
+
+Cells = TypeVar("Cells", Floats, Mask)
+
+
+def solve(form: LinearForm, options: Options, *, cellwise: bool = False) -> Candidates:
+    """Solve under any linear constraints. An iteration is one sweep over all of them."""
+    with serial_blas():
+        split = _Split(form, options, cellwise)
+        yield from map(split.iterate, split.project() if form.loss.is_quadratic else split.fit())
+
+
+class _Split:
+    """A problem split into the minors, which go in pairs of lines, and the other rows.
+
+    If `cellwise`, the minors go one at a time like any other row, with no momentum.
+    """
+
+    def __init__(self, form: LinearForm, options: Options, cellwise: bool) -> None:
+        self.form, self.options, self.cellwise = form, options, cellwise
+        (m, n), program, dependence = form.shape, form.program, form.rows.dependence
+        # Negative dependence is positive dependence with the columns reversed.
+        self.order = np.arange(m * n).reshape(m, n)[:, :: dependence or 1].ravel()
+        self.minors, firsts, _ = Minors.of(program, 0 if cellwise else dependence)
+        self.corners = self.order[firsts] - (dependence < 0)
+        self.is_other, is_corner = np.ones(len(program.bound), bool), np.zeros((m, n), bool)
+        self.is_other[self.minors], is_corner.flat[self.corners] = False, True
+
+        others = program.select(self.is_other)
+        self.matrix = others.matrix[:, self.order]
+        rows = self.matrix, others.bound, others.equality
+        self.rows = SparseRows(*(with_cap_row(*rows) if form.caps_mass else rows))
+        self.projector = Projector(is_corner[:-1, :-1].copy(), n, self.rows, momentum=not cellwise)
+        self.other_dual = self.projector.row_dual[: len(others.bound)]
+        self.projector.row_dual[len(others.bound) :] = options.start.price if options.start else 1
+        self.watch = FeasibilityWatch(form, options)
+        if options.start and (z := form.kept_multipliers(options.start.multipliers)) is not None:
+            self.projector.pair_dual[self.corners] = z[self.minors]
+            self.other_dual[:] = z[self.is_other]
+
+    def iterate(self, status: Status = Status.OPTIMAL) -> Solution:
+        """Return the present iterate."""
+        theta, program = self._arrange(self.projector.theta), self.form.program
+        solution = program.solution(theta, self._multipliers(), self._mass_dual())
+        solution.iterations, solution.status = self.projector.sweeps, status
+        return solution
+
+    def project(self) -> Iterator[Status]:
+        """Take the one Newton step that a quadratic loss needs, ever more exactly."""
+        projector, options, program = self.projector, self.options, self.form.program
+        theta = self.form.loss.start(1 / program.live.size)
+        curvature = self.form.loss.derivatives(theta, program.live)[1]
+        projector.inverse[:], tol = 1 / self._arrange(curvature), options.tol / 10
+        if options.start:
+            theta += program.matrix.T @ self._multipliers() / curvature
+        projector.theta[:] = self._arrange(theta)
+        while tol > 1e-16:
+            if not projector.run(tol, options) > tol:
+                yield Status.OPTIMAL
+                tol /= 8
+            elif options.callback:
+                options.callback(self.iterate())
+            if limit := projector.exhausted(options):
+                yield limit
+                return
+            self.watch.look(projector.sweeps)
+        yield Status.STALLED
+
+    def fit(self) -> Iterator[Status]:
+        """Take Newton steps on the likelihood."""
+        form, projector, options = self.form, self.projector, self.options
+        data, live = self._arrange(form.loss.weights), self._arrange(form.program.live)
+        sums = (data.reshape(form.shape).sum(axis) for axis in (1, 0))
+        rows, columns = (np.maximum(mass, mass[mass > 0].min()) for mass in sums)
+        margins = np.minimum.outer(rows, columns).ravel()
+        # A cell that only the other rows hold up starts at its lower bound, if it has one.
+        loose, low = ~self._arrange(form.supported), self._arrange(cell_bounds(form.program)[1])
+        base = data if self.cellwise else np.add.outer(np.log(rows), np.log(columns)).ravel()
+        base = np.where(loose & np.isfinite(low), low, base)
+        if options.start:
+            base = np.where(
+                np.isfinite(earlier := self._arrange(options.start.theta)), earlier, base
+            )
+        transposed, weight, decay = self.matrix.T, 0.1, 0.8
+        least_weight = 1e-9 * min(data.size * data[data > 0].min(), 1)
+
+        def relinearise() -> None:
+            nonlocal weight
+            self.watch.look(projector.sweeps)
+            if form.caps_mass:
+                linearise_cap(self.rows.matrix, self.rows.table[:, 0], base, live)
+            # Multipliers cross a nearly massless cell too slowly, so such a cell gets the proximal
+            # term weight * (theta - base)**2 / 2. It decays, to let the cell sink to its level.
+            weight = max(decay * weight, least_weight)
+            proximal = np.where(live, weight, 1e-2) * loose / data.size
+            linear = data + transposed @ self.other_dual
+            state = projector.pair_dual, projector.theta, projector.inverse
+            linearise(
+                base, linear, live, margins, len(columns), self._mass_dual(), proximal, *state
+            )
+
+        for stop in newton_steps(projector, relinearise, self.iterate, base, live, data, options):
+            yield stop
+            decay = 0.3  # all else has settled
+
+    def _arrange(self, table: Cells) -> Cells:
+        """Flatten, going between the user's order of columns and ours in either direction."""
+        return table.ravel()[self.order]
+
+    def _multipliers(self) -> Floats:
+        multipliers = np.empty(len(self.is_other))
+        multipliers[self.minors] = self.projector.pair_dual[self.corners]
+        multipliers[self.is_other] = self.other_dual
+        return multipliers
+
+    def _mass_dual(self) -> float:
+        return float(self.projector.row_dual[-1]) if self.form.caps_mass else 1.0

@@ -1,0 +1,52 @@
+"""From the `solver` argument to the methods that the driver tries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from mtp2opt.errors import InputError
+from mtp2opt.forms.form import Form
+from mtp2opt.solvers import choice
+from mtp2opt.solvers.options import Solver
+from mtp2opt.solvers.registry import SOLVERS, Attempt, SolverSpec
+from mtp2opt.solvers.users import users_solver
+
+
+class Plan(NamedTuple):
+    """The methods to try on a form, and the reason why there would be none.
+
+    A plan that `is_free` to choose may solve a relaxation instead. One that `borrows` has its
+    answer judged with the multipliers of `AUTO`, if its own prove too little.
+    """
+
+    attempts: Callable[[Form], Iterator[Attempt]]
+    obstacle: Callable[[Form], str | None]
+    is_free: bool = False
+    borrows: bool = False
+
+
+def _none_takes(form: Form) -> str | None:
+    return next(
+        s for s in SOLVERS.values() if form.kind in s.accepts and s.is_installed()
+    ).obstacle(form)
+
+
+AUTO = Plan(choice.attempts, _none_takes, is_free=True)
+
+
+def plan_for(solver: str | Solver, stop: str) -> Plan:
+    """Check the choice of solver and of stop rule."""
+    if callable(solver):
+        spec: SolverSpec | None = users_solver(solver)
+    elif isinstance(solver, str) and (solver == "auto" or solver in SOLVERS):
+        spec = SOLVERS.get(solver)
+    else:
+        raise InputError(f"unknown solver {solver!r}; choose from auto, {', '.join(SOLVERS)}")
+    if stop != "certificate" and not (spec and stop in spec.stops):
+        if takers := [name for name, other in SOLVERS.items() if stop in other.stops]:
+            raise InputError(f"stop={stop!r} needs the solver {' or '.join(takers)}")
+        raise InputError(f"stop must be 'certificate', 'paper' or 'default', not {stop!r}")
+    if spec is None:
+        return AUTO
+    return Plan(spec.attempts, spec.obstacle, borrows=spec.is_outside or stop != "certificate")

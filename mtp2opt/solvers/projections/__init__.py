@@ -1,0 +1,1 @@
+"""Proximal Newton with Dykstra's projections, which both forms share."""

@@ -1,0 +1,1 @@
+"""Methods for the MLE under total positivity alone."""
