@@ -147,4 +147,5 @@ class Form(ABC):
             "distance": ((parts.sum() + sqrt(error)) ** 2, parts),
             "local": ((shares.max() * (0.1 + sqrt(error)) + sqrt(error)) ** 2, shares),
         }
-        return certificate.joined(on_cells(measured, tol), without=ERROR_BOUNDS)
+        conditions = certificate.only(certificate.residuals.keys() - ERROR_BOUNDS)
+        return conditions.joined(on_cells(measured, tol))

@@ -165,10 +165,15 @@ class Certificate:
         panels = {f"{n}: {self.residuals[n]:.1e}": maps[n] for n in names if n in maps}
         return plot_residuals(panels, self.labels, str(self), ax)
 
-    def joined(self, other: Certificate, without: Collection[str] = ()) -> Certificate:
-        """Drop some residuals, then take the larger of each from here and from `other`."""
-        residuals = {name: v for name, v in self.residuals.items() if name not in without}
-        locators = {name: f for name, f in (self.locators or {}).items() if name in residuals}
+    def only(self, names: Collection[str]) -> Certificate:
+        """Keep some of the residuals."""
+        residuals = {name: value for name, value in self.residuals.items() if name in names}
+        locators = {name: f for name, f in (self.locators or {}).items() if name in names}
+        return replace(self, residuals=residuals, locators=locators)
+
+    def joined(self, other: Certificate) -> Certificate:
+        """Take the larger of each residual from here and from `other`."""
+        residuals, locators = dict(self.residuals), dict(self.locators or {})
         for name, value in other.residuals.items():
             if value > residuals.get(name, -1):
                 residuals[name] = value

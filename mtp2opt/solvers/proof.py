@@ -52,8 +52,5 @@ class Proof:
 
 def _undecided(certificate: Certificate) -> Certificate:
     """Keep of a failure only what does not rest on an inexact optimum."""
-    if "finite" in certificate.residuals:
-        return certificate
-    stands = _FEASIBILITY.intersection(certificate.failures)
-    unknown = Certificate({} if stands else {"no witness": inf}, certificate.tol)
-    return certificate.joined(unknown, without=certificate.residuals.keys() - _FEASIBILITY)
+    certain = certificate.only(_FEASIBILITY)
+    return certain.joined(Certificate({"no witness": inf}, certain.tol)) if certain.ok else certain

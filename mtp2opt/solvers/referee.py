@@ -39,6 +39,8 @@ class Referee:
         if not certificate.ok and tol < certificate.first_order < _PRECISE * accuracy:
             closer = self._optimum(accuracy / _PRECISE).judge(answer, tol)
             return closer if closer.ok else certificate
+        if "distance" in certificate.failures and "drift" in alone.failures:  # the likely cause
+            return certificate.joined(alone.only({"drift"}))
         return certificate
 
     def reconsider(self, failed: Outcome) -> Outcome:

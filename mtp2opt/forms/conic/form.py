@@ -44,7 +44,7 @@ class ConicForm(LinearForm):
         )
 
     def is_refuted(self, certificate: Certificate) -> bool:
-        return certificate.worst != "no witness"  # cells too light for Clarabel may need only rows
+        return certificate.failures != ["no witness"]  # a relaxation may yet supply one
 
     def judge_beside(
         self, answer: Floats, optimum: Solution, error: float, tol: float
@@ -60,4 +60,6 @@ class ConicForm(LinearForm):
         if (wrong := ~(sizes < np.inf) & ((self.loss.weights > 0) | (theta != -np.inf))).any():
             return on_cells({"finite": (np.inf, 1.0 * wrong)}, tol)
         steps = Neighbourhood(self.problem, self.program, theta, self.deadline)
-        return steps.judge_feasibility(tol).joined(steps.judge_optimality(tol))
+        feasibility, optimality = steps.judge_feasibility(tol), steps.judge_optimality(tol)
+        is_moot = "no witness" in optimality.residuals and not feasibility.ok
+        return feasibility if is_moot else feasibility.joined(optimality)

@@ -62,8 +62,9 @@ class Neighbourhood:
         parts = abs(direction * (slope - loss.linear).reshape(self.theta.shape))
         certificate = on_cells({"gap": (abs(gain) / size, parts)}, tol)
 
-        if curvature[weights > 0].min() <= _RESOLUTION:
-            return certificate.joined(Certificate({"no witness": np.inf}, tol))
+        if gain == np.inf or size * weights[weights > 0].min() <= _RESOLUTION:
+            undecided = Certificate({"no witness": np.inf}, tol)
+            return undecided if gain == np.inf else certificate.joined(undecided)
         model = gradient @ step + cp.sum_squares(cp.multiply(np.sqrt(curvature / 2), step))
         newton = self._minimum(model, feasible, accept_unknown=True, **_TIGHT)[1]
         parts, shares = loss.errors(self.theta, self.theta + newton)

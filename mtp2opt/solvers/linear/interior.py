@@ -32,13 +32,17 @@ def solve(form: Form, options: Options, *, pivoted: bool = False) -> Candidates:
     """
     with serial_blas():
         path, least, since = CentralPath(form, options, pivoted=pivoted), np.inf, 0
+        lightest = form.loss.weights[form.loss.weights > 0].min()
         while not options.exhausted(path.steps, MAX_STEPS) and path.steps < since + _PATIENCE:
+            before = path.error
             if not path.step():
                 break
             if path.error < least / 2:
                 least, since = path.error, path.steps
             # A tight row with no multiplier leaves an error in p of the gap's square root.
-            if path.error < options.tol and path.moved < 100 * options.tol:
+            is_near = path.error < options.tol and path.moved < 100 * options.tol
+            # While steps still gain digits, go on until the barrier no longer moves light cells.
+            if is_near and (path.barrier < options.tol * lightest or path.error > before / 10):
                 yield path.iterate()
             elif options.callback:
                 options.callback(path.iterate())
@@ -179,7 +183,8 @@ class CentralPath:
         self.infeasibility = abs(self.primal).max(initial=0)
         self.mismatch = abs(lag) @ np.minimum(abs(self.theta - self.base), 1)
         residual = max(abs(self.stationarity).sum(), self.infeasibility)
-        self.error = float(max(residual, self.mismatch, self.slack @ self.dual))
+        gap = float(self.slack @ self.dual)
+        self.error, self.barrier = float(max(residual, self.mismatch, gap)), gap / (self.count or 1)
 
     def _factor(self) -> None:
         factor = partial(self.system.factor, self.curvature, self.stiffness[: self.count])
