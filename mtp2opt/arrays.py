@@ -1,6 +1,7 @@
 """Array types, and the one place where users' numbers become arrays."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,6 +13,8 @@ from mtp2opt.errors import InputError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+MAX_CELLS = 100_000_000  # about 4 GB at the peak of a fit
 
 
 def as_floats(values: Any, name: str, *, ndim: int | None = None) -> Floats:
@@ -75,6 +78,29 @@ def check_count(name: str, value: object) -> None:
     """Refuse anything but a positive whole number."""
     if not (isinstance(value, Integral) and int(value) > 0):
         raise InputError(f"{name} must be a positive whole number, not {value!r}")
+
+
+def check_cells(shape: Sequence[int], remedy: str) -> None:
+    """Refuse a grid past the limit, before it is allocated."""
+    if math.prod(shape) > MAX_CELLS:
+        size = " x ".join(f"{side:,}" for side in shape)
+        raise InputError(f"a grid of {size} is past the limit of {MAX_CELLS:,} cells; {remedy}")
+
+
+def is_frame(values: Any) -> bool:
+    """Tell whether this is a DataFrame of pandas or polars, without importing either."""
+    return (
+        hasattr(type(values), "columns")
+        and hasattr(type(values), "shape")
+        and hasattr(values, "dtypes")
+    )
+
+
+def categories_of(values: Any) -> list[Any] | None:
+    """Return the levels of an ordered Categorical of pandas, or of an Enum of polars."""
+    kind: Any = getattr(values, "dtype", None)
+    is_ordered = getattr(kind, "ordered", False) or type(kind).__name__ == "Enum"
+    return list(kind.categories) if is_ordered else None
 
 
 def as_generator(rng: Any) -> "np.random.Generator":

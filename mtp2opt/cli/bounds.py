@@ -1,14 +1,22 @@
 """The ``bounds`` command."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from mtp2opt import datasets
 from mtp2opt.cli.model_options import credited, source_argument
 from mtp2opt.cli.options import count_options, json_option, output_option, plot_option, print_json
 
 if TYPE_CHECKING:
     from mtp2opt.linf import Intervals
+
+_CUT = (
+    "The list is cut short, so shares are of the listed total, and an unlisted symbol has the "
+    "limit of the last one listed."
+)
 
 
 @click.command()
@@ -37,7 +45,7 @@ if TYPE_CHECKING:
 @json_option
 @count_options
 def bounds(
-    source: str,
+    source: str | Path,
     delta: float,
     top: int,
     method: str,
@@ -59,8 +67,14 @@ def bounds(
         counts = dict(zip(read.symbols, read.counts.tolist(), strict=True))
         radius = linf.radius(counts, delta=delta, method=method, m=order)
         found = linf.intervals(counts, delta=delta)
+        if any(
+            info.truncated and info.path == source for info in map(datasets.info, datasets.names())
+        ):
+            # A symbol below the cut may be as common as the last one listed.
+            found = replace(found, unseen_high=float(found.high.min()))
+            read = replace(read, description=f"{read.description}. {_CUT}")
         if plot_path:
-            found.plot(top).savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, found.plot(top))
         if data_path:
             io.write_columns(data_path, _columns(found.top(len(found))))
 

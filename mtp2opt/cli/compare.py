@@ -143,7 +143,9 @@ def show(source: str, output: str | None, plot: str | None, kind: str, as_json: 
 
 
 def _write(report: Any, data_path: Any, plot_path: Any, kind: str = "size") -> None:
+    from mtp2opt import io
+
     write_rows(report, data_path)
     if plot_path:
         figure = report.plot(kind) if report.kind == "runtimes" else report.plot()
-        figure.savefig(plot_path, dpi=150)
+        io.write_plot(plot_path, figure)

@@ -30,7 +30,8 @@ def fit(
 ) -> None:
     """Fit an ordered two-way table, and certify the answer.
 
-    TABLE is a text, .xlsx or .npy file of counts; - is standard input.
+    TABLE is a text, .xlsx or .npy file of counts, or with --columns of observations; - is
+    standard input.
     """
     from mtp2opt import fit_table, io
 
@@ -43,7 +44,7 @@ def fit(
         if plot_path:
             m, n = result.pmf.shape
             result.labels = table.row_labels or range(m), table.column_labels or range(n)
-            result.plot().savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, result.plot())
     if as_json:
         print_json(
             {"pmf": result.pmf, **summary(result), **labels, "read": credited(table.description)}

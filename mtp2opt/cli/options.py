@@ -28,6 +28,14 @@ def comma_list(
     ]
 
 
+def _order(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    return text if text == "given" else comma_list(context, option, text)
+
+
+def _weights(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    return False if text == "none" else text
+
+
 def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     """Combine options, in the order that the help lists them."""
 
@@ -86,8 +94,12 @@ def _reading_options(*particular: tuple[str, dict[str, Any]]) -> Callable[[Comma
 table_options = _reading_options(
     _switch("--index/--no-index", "Whether the first column holds labels."),
     _switch("--long/--wide", "Whether each line is a row, a column and a count."),
-    _value("--row-order", "A,B,…", "Long form: the rows, lowest first.", callback=comma_list),
-    _value("--column-order", "A,B,…", "Long form: the columns, lowest first.", callback=comma_list),
+    _value(
+        "--columns", "A,B", "Tabulate these two columns, by name or position.", callback=comma_list
+    ),
+    _value("--weights", "COLUMN", "The counts that go with --columns, or none.", callback=_weights),
+    _value("--row-order", "A,B,…", "The rows, lowest first, or given.", callback=_order),
+    _value("--column-order", "A,B,…", "The columns, lowest first, or given.", callback=_order),
 )
 sample_options = _reading_options()
 count_options = _reading_options(

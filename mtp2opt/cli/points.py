@@ -93,7 +93,7 @@ def samples(
         if data_path:
             io.write_columns(data_path, table)
         if plot_path:
-            joint.plot(quantiles).savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, joint.plot(quantiles))
     if values["as_json"]:
         found = {"given": at, "levels": quantiles, "quantiles": list(curves.values())}
         print_json({**found, **summary(joint.fit), "read": description})
@@ -132,7 +132,7 @@ def density(bins: str, extent: list[float] | None, seed: int, **values: Any) -> 
         if data_path:
             io.write_columns(data_path, dict(result.to_frame().items()))
         if plot_path:
-            result.plot().savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, result.plot())
     if values["as_json"]:
         grid = {"x_edges": result.x_edges, "y_edges": result.y_edges, "pmf": result.pmf}
         print_json({**grid, **summary(result.fit), "read": description})

@@ -38,7 +38,7 @@ def significance(
         table = io.read_table(source, **reading)
         result = likelihood_ratio_test(table.values, null=null, n_resamples=resamples, rng=seed)
         if plot_path:
-            result.plot().savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, result.plot())
     if as_json:
         keys = "statistic", "pvalue", "standard_error", "null", "n_resamples"
         print_json(

@@ -23,6 +23,7 @@ class Dataset:
     kind: Literal["table", "sample", "counts"]
     description: str
     citation: str
+    truncated: bool = False  # whether it lists only the commonest symbols
 
     @property
     def path(self) -> Path:
@@ -82,8 +83,9 @@ _DATASETS = (
     Dataset(
         "census",
         "counts",
-        "The 1,000 most common US surnames",
+        "The 1,000 most common US surnames: a population to draw from, not a sample",
         "US Census Bureau, Census 2000 (public domain)",
+        truncated=True,
     ),
 )
 

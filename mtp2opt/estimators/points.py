@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Ints, as_finite, refuse
+from mtp2opt.arrays import Floats, Ints, as_finite, categories_of, check_cells, is_frame, refuse
 from mtp2opt.errors import InputError
 
-MAX_CELLS = 100_000_000  # about 4 GB at the peak of a fit
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})([ T].*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,7 @@ class Scale:
     @classmethod
     def of(cls, values: Any, name: str, order: Sequence[Any] | None) -> Scale:
         """Take the name of a Series, and the order given or that of an ordered Categorical."""
-        dtype = getattr(values, "dtype", None)
-        if order is None and getattr(dtype, "ordered", False):
-            order = dtype.categories  # type: ignore[union-attr]
+        order = categories_of(values) if order is None else order
         if order is not None and (isinstance(order, str | set) or len(set(order)) < len(order)):
             raise InputError(f"{name}_order must list each category once, lowest first")
         label = getattr(values, "name", None)
@@ -68,6 +69,7 @@ class Points:
         y_order: Sequence[Any] | None = None,
     ) -> Points:
         """Check a user's observations, and leave out those of weight zero."""
+        x, y, weights = map(_only_column, (x, y, weights), ("x", "y", "weights"))
         scales = Scale.of(x, "x", x_order), Scale.of(y, "y", y_order)
         columns = {"x": _column(x, "x", scales[0]), "y": _column(y, "y", scales[1])}
         if weights is not None:
@@ -101,16 +103,27 @@ def tabulate(rows: Ints, columns: Ints, weights: Floats, shape: tuple[int, int])
 
 def check_grid(rows: int, columns: int, remedy: str) -> None:
     """Refuse a grid past the limit, before it is allocated."""
-    if rows * columns > MAX_CELLS:
-        raise InputError(
-            f"a grid of {rows:,} x {columns:,} is past the limit of {MAX_CELLS:,} cells; {remedy}"
-        )
+    check_cells((rows, columns), remedy)
+
+
+def _only_column(values: Any, name: str) -> Any:
+    """Take a DataFrame of one column, such as ``frame[["dose"]]``, as that column."""
+    if not is_frame(values):
+        return values
+    if values.shape[1] != 1:
+        raise InputError(f"{name} must be one column, but is a DataFrame of {values.shape[1]}")
+    return values[values.columns[0]]
 
 
 def _column(values: Any, name: str, scale: Scale) -> Floats:
     if scale.categories is not None:
         return as_finite(scale.encode(values, name), name, ndim=1)
     if np.iterable(values) and isinstance(first := next(iter(values), None), str):
+        if _DATE.fullmatch(first):
+            raise InputError(
+                f"{name} holds dates such as {str(first)!r}; convert them to numbers first, "
+                "such as days since the earliest"
+            )
         raise InputError(
             f"{name} holds text such as {str(first)!r}. Categories need an explicit order, which "
             f"fit_samples takes as {name}_order and the samples command as --{name}-order"

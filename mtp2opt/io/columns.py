@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_missing, is_number, is_total, listing
-from mtp2opt.io.layout import Column, data_block, find_column, has_marked_header, take_header
+from mtp2opt.io.layout import Column, data_block, find_column, named_columns
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
+from mtp2opt.labelled.cells import are_labels, is_missing, is_total, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,7 @@ def read_columns(
     ([0.5, 2.0], ['mild', 'severe'])
     """
     sheet = data_block(open_sheet(source, **file_format))
-    if _has_header(sheet, columns) if header is None else header:
-        names, body = take_header(sheet, trusted=bool(header))
-    else:
-        names, body = [f"column {at + 1}" for at in range(sheet.width)], sheet.noting("no header")
+    names, body = named_columns(sheet, header, columns)
     if totals is not False and len(body) > 1:
         body = _without_total(body)
 
@@ -85,25 +82,6 @@ def read_columns(
     return Columns(
         tuple(arrays[at] for at in chosen), tuple(names[at] for at in chosen), description
     )
-
-
-def _has_header(sheet: Sheet, columns: tuple[Column, ...]) -> bool:
-    first = sheet.sample[0]
-    positions = {str(at + 1) for at in range(len(first))}
-    named = any(name and name in first and name not in positions for name in columns)
-    if named or has_marked_header(sheet):
-        return True
-    if len(sheet) == 1:
-        return not any(map(is_number, first))
-    body = sheet[1:]
-    above_numbers = [
-        cell
-        for at, cell in enumerate(first, max(body.width - len(first), 0))
-        if any(map(is_number, body.peek(at))) and not are_labels(body.peek(at))
-    ]
-    if above_numbers and first != [str(at) for at in range(max(len(first), 2))]:
-        return are_labels(above_numbers)
-    raise sheet.error(0, f"{listing(first)} may be names or data: pass --header or --no-header")
 
 
 def _without_total(body: Sheet) -> Sheet:

@@ -2,25 +2,28 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import COUNT_NAME, is_number, is_text, is_total, listing, unescape
-from mtp2opt.io.layout import (
-    Column,
-    data_block,
-    find_column,
-    has_marked_header,
-    is_serial,
-    take_header,
-)
-from mtp2opt.io.long import encode
+from mtp2opt.io.layout import Column, data_block, find_column, has_marked_header, named_columns
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
+from mtp2opt.labelled.cells import (
+    COUNT_NAME,
+    either,
+    is_number,
+    is_text,
+    is_total,
+    listing,
+    unescape,
+)
+from mtp2opt.labelled.forms import is_serial
+from mtp2opt.labelled.tally import encode
 
 _CODE = re.compile(r'"|0\d|-')  # how a number starts that cannot be a count
 _SYMBOL_NAME = re.compile(
@@ -83,10 +86,14 @@ def read_counts(
     if raw and count is not None:
         raise InputError("raw observations have no column of counts: drop --raw or --count")
     sheet = open_sheet(source, **file_format)
-    if symbol is None and count is None and _is_one_column(sheet, raw):
-        symbols, counts, notes = _read_lines(_below_comments(sheet), raw, header)
+    by_line = symbol is None and count is None
+    if by_line and sheet.delimiter and _is_one_column(sheet, raw):
+        sheet = _below_comments(sheet)
+        symbols, counts, notes = _read_lines(sheet, sheet.records, _symbol, raw, header)
+    elif (sheet := data_block(sheet)).width == 1 and by_line:
+        symbols, counts, notes = _read_lines(sheet, sheet.load(1, [], [0])[1][0], str, raw, header)
     else:
-        symbols, counts, notes = _read_fields(data_block(sheet), raw, symbol, count, header, totals)
+        symbols, counts, notes = _read_fields(sheet, raw, symbol, count, header, totals)
     size = f"{sheet.name}: {len(symbols):,} symbols, {counts.sum():,.0f} observations"
     return Counts(symbols, counts, "; ".join([size, *notes]))
 
@@ -94,8 +101,6 @@ def read_counts(
 def _is_one_column(sheet: Sheet, raw: bool | None) -> bool:
     """Tell whether a line is one cell, whatever commas or spaces it holds."""
     rows = [row for row in sheet.sample if any(row)]
-    if isinstance(sheet.records, np.ndarray):
-        return sheet.width == 1
     if sheet.delimiter == " ":
         numbered = [row for row in rows if len(row) > 1 and any(map(is_number, row))]
         is_table = raw is False or (not raw and 2 * len(numbered) >= len(rows))
@@ -107,19 +112,24 @@ def _is_one_column(sheet: Sheet, raw: bool | None) -> bool:
 
 
 def _below_comments(sheet: Sheet) -> Sheet:
-    start = next((k for k, line in enumerate(sheet.records) if not str(line).startswith("# ")), 0)
+    start = next((k for k, line in enumerate(sheet.records) if not line.startswith("# ")), 0)
     return sheet[start:].noting(f"{start} comment line(s) skipped") if start else sheet
 
 
 def _read_lines(
-    sheet: Sheet, raw: bool | None, header: bool | None
+    sheet: Sheet,
+    lines: list[str],
+    spell: Callable[[str], str],
+    raw: bool | None,
+    header: bool | None,
 ) -> tuple[list[str], Floats, list[str]]:
-    is_array = isinstance(sheet.records, np.ndarray)
-    lines = list(map(str, sheet.records[:, 0].tolist())) if is_array else sheet.records
-    tally, first = Counter(lines), _symbol(lines[0])
-    numeric = all(is_number(cell) for cell in map(_symbol, tally) if cell != first)
+    tally, first = Counter(lines), spell(lines[0])
+    numeric = all(is_number(cell) for cell in map(spell, tally) if cell != first)
+    is_lone = tally[lines[0]] == 1 < len(lines)
+    if header is None and first == "0" and (is_lone or raw is False):  # as pandas heads a Series
+        raise _heading_or_data(sheet, [first])
     if header is None:
-        header = tally[lines[0]] == 1 < len(lines) and _is_heading(sheet, first, numeric)
+        header = is_lone and (is_text(first) if numeric else _is_heading(sheet, first, tally))
     body = sheet[int(header) :]
     if raw is None and numeric and (header or is_number(first)):
         if header and COUNT_NAME.fullmatch(first):
@@ -131,39 +141,38 @@ def _read_lines(
     tally[lines[0]] -= header
     if not tally[lines[0]]:
         del tally[lines[0]]
-    symbols, counts = list(map(_symbol, tally)), np.fromiter(tally.values(), np.float64)
+    symbols, counts = list(map(spell, tally)), np.fromiter(tally.values(), np.float64)
     if symbols != list(tally):
         symbols, counts = _add_up(symbols, counts)
     if "" in symbols:
-        raise sheet.error(list(map(_symbol, lines)).index(""), "the symbol is blank (see --skip)")
+        raise sheet.error(list(map(spell, lines)).index(""), "the symbol is blank (see --skip)")
     start = f"below the header {listing([first])}" if header else f"from {listing([first])} on"
     return symbols, counts, [f"one observation a line, {start}", *body.notes]
 
 
-def _is_heading(sheet: Sheet, first: str, above_numbers: bool) -> bool:
-    """Tell whether a first line that never recurs is a heading, or ask if it may be one."""
-    if above_numbers:
-        return is_text(first)
-    is_unnamed = first == "0" or (first == "x" and sheet.is_quoted(0, 0))  # by pandas, or by R
-    if is_unnamed or _SYMBOL_NAME.fullmatch(first):
-        raise _heading_or_data(sheet, [first])
+def _is_heading(sheet: Sheet, first: str, tally: Counter[str]) -> bool:
+    """Ask about a first word that never recurs, if it may be a heading."""
     gaps = np.flatnonzero(np.diff(sheet.lines[:20]) > 1)
     if len(gaps) == 1 and gaps[0] < 3 and " " in first:
         skip = sheet.lines[gaps[0] + 1] - 1
         problem = f"may be a title or data: pass --skip {skip} or --no-header"
         raise sheet.error(0, f"{listing([first])} {problem}")
+    # An observation is one of a kind about as often as the others are.
+    lone = list(tally.values()).count(1)
+    stands_out = len(sheet) > 5 and (lone == 1 or 50 * lone < len(sheet))
+    if stands_out or _SYMBOL_NAME.fullmatch(first) or (first == "x" and sheet.is_quoted(0, 0)):
+        raise _heading_or_data(sheet, [first])
     return False
 
 
 def _heading_or_data(sheet: Sheet, cells: list[str]) -> InputError:
-    problem = "may be a heading or data: pass --header or --no-header"
-    return sheet.error(0, f"{listing(cells)} {problem}")
+    return sheet.error(0, f"{listing(cells)} may be a heading or data: {either('header')}")
 
 
 def _numbers_of_unknown_kind(sheet: Sheet) -> InputError:
     return InputError(
         f"{sheet.name} is one column of numbers: pass --raw if each is an observation, "
-        "or --counts if each is the count of a symbol"
+        "or --counts if each is the count of a symbol (in Python, raw=True or False)"
     )
 
 
@@ -187,16 +196,11 @@ def _read_fields(
     totals: bool | None,
 ) -> tuple[list[str], Floats, list[str]]:
     first = sheet.sample[0]
-    if sheet.width == 1 and sheet.empty_columns and symbol is None and count is None:
-        cells = sheet.load(1, [], [0])[1][0]
-        return _read_lines(replace(sheet, records=cells, empty_columns=frozenset()), raw, header)
     if header is None:
         header = has_marked_header(sheet) or (is_text(first[-1]) and not any(map(is_number, first)))
         if not header and _SYMBOL_NAME.fullmatch(first[0]):  # as in "name,2020"
             raise _heading_or_data(sheet, first)
-    names, body = (
-        take_header(sheet) if header else ([f"column {k + 1}" for k in range(sheet.width)], sheet)
-    )
+    names, body = named_columns(sheet, header)
     symbol_at, count_at = _choose(body, names, raw, symbol, count)
     values, (symbols,) = body.load(len(names), [] if count_at is None else [count_at], [symbol_at])
     if "" in symbols:
@@ -227,7 +231,7 @@ def _find_total(body: Sheet, symbols: list[str], counts: Floats, forced: bool) -
             if forced or (len(others) > 1 and counts[row] == others.sum()):
                 return row
             if row == -1 and counts[row] > others.max():
-                problem = "may be a total or a symbol: pass --totals or --no-totals"
+                problem = f"may be a total or a symbol: {either('totals')}"
                 raise body.error(row, f"{symbols[row]!r} {problem}")
     return None
 

@@ -1,34 +1,82 @@
 """Find the block of data in a sheet: below its title, above its footnotes, and its header."""
 
-import csv
 import re
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from typing import Any
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_number, is_text, listing, unescape
 from mtp2opt.io.sheet import Sheet
+from mtp2opt.io.text import TextSheet
+from mtp2opt.labelled.cells import (
+    are_labels,
+    either,
+    is_number,
+    is_text,
+    listing,
+    value_of,
+)
+from mtp2opt.labelled.forms import are_years, is_serial
 
 Column = str | int | None
 _MAX_TITLE_LINES = 15
 _FOOTNOTE = re.compile(r'[\s,;"]*([#*]|(sources?|notes?)\b.*:)', re.I)
 
 
-def data_block(sheet: Sheet) -> Sheet:
-    """Leave out the title, footnotes, and empty rows and columns."""
-    if not isinstance(sheet.records, list):
+def data_block(sheet: Sheet, *, crosstab: bool = False) -> Sheet:
+    """Leave out the title, footnotes, empty rows and columns, and a crosstab's names of axes."""
+    if sheet.is_array:
         return sheet
-    sheet = _join_quoted_lines(sheet)
-    if not all(map(any, sheet.sample)) or sheet.delimiter * (sheet.width - 1) in sheet.records:
-        sheet = sheet.without_blanks(sheet.delimiter + ' \t"')
+    if isinstance(sheet, TextSheet):
+        sheet = sheet.as_records()
+        if not all(map(any, sheet.sample)) or sheet.delimiter * (sheet.width - 1) in sheet.records:
+            blank = sheet.delimiter + ' \t"'
+            kept = [row for row, record in enumerate(sheet.records) if record.strip(blank)]
+            sheet = sheet.only(kept).noting(f"{len(sheet) - len(kept)} empty row(s) skipped")
+    if crosstab:
+        sheet = _without_axis_names(sheet)
     if any(sum(map(bool, row)) > 1 for row in sheet.sample):
         sheet = _without_prose(sheet)
-    if _empty_columns(sheet.sample):
-        empty = _empty_columns([sheet.cells(row) for row in range(len(sheet))])
-        if empty:
-            sheet = replace(sheet, empty_columns=empty)
-            sheet = sheet.noting(f"{len(empty)} empty column(s) skipped")
+    if _empty_columns(sheet.sample) and (empty := _empty_columns(sheet.rows())):
+        sheet = replace(sheet, empty_columns=empty).noting(f"{len(empty)} empty column(s) skipped")
     return sheet
+
+
+def has_header(sheet: Sheet, wanted: Sequence[Column] = ()) -> bool | None:
+    """Tell whether the first row names the columns of a list of records; None if it may."""
+    first = sheet.sample[0]
+    positions = {str(at + 1) for at in range(len(first))}
+    if any(name in first for name in set(wanted) - positions - {""}) or has_marked_header(sheet):
+        return True
+    if len(sheet) == 1:
+        return not any(map(is_number, first))
+    body = sheet[1:]
+    below = [body.peek(at) for at in range(max(body.width - len(first), 0), body.width)]
+    pairs = list(zip(first, below, strict=False))
+    recur = [cell in cells for cell, cells in pairs]
+    if len(first) > 2 and first[-1] == "0" and not any([*recur[:-1], *map(is_number, first[:-1])]):
+        return True  # pandas calls a column without a name 0
+    tops = [cell for cell, cells in pairs if any(map(is_number, cells)) and not are_labels(cells)]
+    if first == [str(at) for at in range(max(len(first), 2))]:
+        return any(map(are_labels, below)) or None
+    if all(map(is_number, first)) and are_years([value_of(cell) for cell in first]):
+        is_alike = all(map(is_number, row := body.sample[0])) and min(map(value_of, row)) > 1000
+        return False if is_alike else None
+    if not tops:
+        return False if all(recur) else None
+    return are_labels(tops)
+
+
+def named_columns(
+    sheet: Sheet, header: bool | None, wanted: Sequence[Column] = ()
+) -> tuple[list[str], Sheet]:
+    """Return the names of the columns of a list of records, and the rows below them."""
+    found = has_header(sheet, wanted) if header is None else header
+    if found is None:
+        raise sheet.error(0, f"{listing(sheet.sample[0])} may be names or data: {either('header')}")
+    if found:
+        return take_header(sheet, trusted=bool(header))
+    return [f"column {at + 1}" for at in range(sheet.width)], sheet.noting("no header")
 
 
 def has_marked_header(sheet: Sheet) -> bool:
@@ -45,7 +93,7 @@ def has_marked_header(sheet: Sheet) -> bool:
 
 def take_header(sheet: Sheet, *, trusted: bool = False) -> tuple[list[str], Sheet]:
     """Split off the column names. A column of row names, which R leaves unnamed, is called ""."""
-    names, body = [unescape(name) for name in sheet.cells(0)], sheet[1:]
+    names, body = sheet.as_labels(sheet.cells(0)), sheet[1:]
     if len(names) == body.width - 1:
         first = body.peek(0)
         if not (trusted or sheet.is_quoted(0, 0) or are_labels(first) or is_serial(first)):
@@ -77,25 +125,25 @@ def find_column(sheet: Sheet, names: list[str], wanted: str | int) -> int:
     )
 
 
-def is_serial(cells: list[str]) -> bool:
-    """Tell whether a column starts like the row numbers of pandas or R."""
-    head = cells[:10]
-    return any(head == [str(start + k) for k in range(len(head))] for start in (0, 1))
-
-
-def _join_quoted_lines(sheet: Sheet) -> Sheet:
-    """Put together the records that have a line break inside a quoted cell."""
-    if '"' not in "".join(sheet.records) or not any(r.count('"') % 2 for r in sheet.records):
-        return sheet
-    reader = csv.reader(sheet.records, delimiter=sheet.delimiter, strict=True)
-    ends = [0]
-    try:
-        ends.extend(reader.line_num for _ in reader)
-    except csv.Error:
-        raise sheet.error(ends[-1], "a quotation mark is not closed") from None
-    spans = list(pairwise(ends))
-    records = ["\n".join(sheet.records[start:stop]) for start, stop in spans]
-    return replace(sheet, records=records, lines=[sheet.lines[start] for start, _ in spans])
+def _without_axis_names(sheet: Sheet) -> Sheet:
+    """Drop the line on which pandas names the rows, and any line above that names the values."""
+    rows = sheet.sample[:_MAX_TITLE_LINES]
+    for at in range(1, len(rows) - 1):
+        names, (name, *rest) = rows[at - 1], rows[at]
+        if len(names) == sheet.width > 2 and all(names[1:]) and is_text(name) and not any(rest):
+            above = rows[at - 2] if at > 1 else ["?"]
+            names_the_values = not above[0] and len(set(above) - {""}) == 1
+            is_printed = sheet.delimiter == " " and all(
+                len(r) != len(names) for r in rows[: at - 1]
+            )
+            if (names_the_values or is_printed) and any(map(is_number, rows[at + 1])):
+                block = sheet.only([at - 1, *range(at + 1, len(sheet))])
+                corner = "" if sheet.delimiter != " " else '""'
+                top = block.records[0]
+                top = top.replace(names[0], corner, 1) if isinstance(top, str) else ["", *top[1:]]
+                block = replace(block, records=[top, *block.records[1:]])
+                return block.noting(f"names of the axes, {listing([name, names[0]])}, skipped")
+    return sheet
 
 
 def _without_prose(sheet: Sheet) -> Sheet:
@@ -107,15 +155,15 @@ def _without_prose(sheet: Sheet) -> Sheet:
     block = sheet[start:stop]
     for kind, rows in (("title", range(start)), ("footnote", range(stop, len(sheet)))):
         if rows:
-            texts = [sheet.records[row].strip(sheet.delimiter + ' "') for row in rows]
+            texts = [sheet.line(row).strip(sheet.delimiter + ' "') for row in rows]
             block = block.noting(f"{kind} {listing(texts, 2)} skipped")
-    if block.records[0].startswith("# "):  # the header as numpy.savetxt writes it
+    if block.records[0][:2] == "# ":  # the header as numpy.savetxt writes it
         block = replace(block, records=[block.records[0][2:], *block.records[1:]])
     return block
 
 
 def _is_title(sheet: Sheet, row: int) -> bool:
-    record, cells, below = sheet.records[row], sheet.cells(row), sheet.cells(row + 1)
+    record, cells, below = sheet.line(row), sheet.cells(row), sheet.cells(row + 1)
     filled = [cell for cell in cells if cell]
     above_header = not any(map(is_number, below)) or (not below[0] and bool(sheet.sample[-1][0]))
     if record.startswith("# "):
@@ -130,7 +178,7 @@ def _is_title(sheet: Sheet, row: int) -> bool:
         is_heading = (as_r_writes and is_number(below[0])) or not (cells[0] or above_header)
         return span > 2 or not is_heading
     if span - 1 <= len(filled) <= sheet.width:  # as wide as a header
-        has_commas_of_prose = ", " in record and ", " not in sheet.records[-1] and '"' not in record
+        has_commas_of_prose = ", " in record and ", " not in sheet.line(-1) and '"' not in record
         is_prose = filled[0].endswith(":") or (sheet.delimiter == "," and has_commas_of_prose)
         is_narrower = len(filled) < sum(map(bool, below))
         return above_header and (is_prose or is_narrower)
@@ -143,9 +191,9 @@ def _is_footnote(sheet: Sheet, row: int) -> bool:
     if len(cells) == sheet.width and (all(cells) or any(map(is_number, cells))):
         return False
     is_sentence = not any(cells[1:]) and (": " in cells[0] or len(cells[0].split()) > 3)
-    return is_sentence or bool(_FOOTNOTE.match(sheet.records[row]))
+    return is_sentence or bool(_FOOTNOTE.match(sheet.line(row)))
 
 
-def _empty_columns(rows: list[list[str]]) -> frozenset[int]:
+def _empty_columns(rows: Sequence[Sequence[Any]]) -> frozenset[int]:
     columns = range(max(map(len, rows)))
-    return frozenset(at for at in columns if not any(at < len(row) and row[at] for row in rows))
+    return frozenset(at for at in columns if not any(at < len(r) and r[at] != "" for r in rows))

@@ -1,10 +1,8 @@
 """Rows of cells that know their place in a file, and their conversion to arrays."""
 
-import csv
-import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,37 +11,25 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import SPELLING, TO_PLAIN, is_missing, is_number, listing, unescape
+from mtp2opt.labelled.cells import SPELLING, TO_PLAIN, is_missing, is_number, listing
 
 _NAN = "is not a number (NaN)"
-_WORD = re.compile(r'"((?:[^"\\]|\\.)*)"|(\S+)')
-
-
-def split(record: str, delimiter: str) -> list[str]:
-    """Split one record into trimmed cells; the delimiter " " is any run of white space."""
-    if delimiter == " ":
-        return [quoted.replace('\\"', '"') or bare for quoted, bare in _WORD.findall(record)]
-    if '"' not in record:
-        return [cell.strip() for cell in record.split(delimiter)]
-    cells = next(csv.reader([record], delimiter=delimiter, skipinitialspace=True))
-    return [cell.strip() for cell in cells]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """The non-blank records of a file, split into cells only on demand.
+    """The non-blank rows of a workbook or an array, whose cells are numbers or text.
 
-    Layout is judged from the first and last few records. The bulk goes through NumPy's parser,
-    and is walked cell by cell only if that fails.
+    Layout is judged from the first and last few rows, spelled as text. The values never are.
     """
 
     name: str
-    records: Any  # a list of strings, or the 2-D numeric array of a .npy file
+    records: Any
     lines: Sequence[int]
-    delimiter: str = ","
     decimal: str | None = None
-    empty_columns: frozenset[int] = frozenset()
     notes: tuple[str, ...] = ()
+    empty_columns: frozenset[int] = frozenset()
+    delimiter: str = ""
 
     def __len__(self) -> int:
         return len(self.records)
@@ -55,40 +41,54 @@ class Sheet:
             return self
         return replace(self, records=self.records[rows], lines=self.lines[rows])
 
+    def only(self, rows: Sequence[int]) -> Self:
+        """Keep some rows."""
+        records, lines = [self.records[row] for row in rows], [self.lines[row] for row in rows]
+        return replace(self, records=records, lines=lines)[:]
+
     def noting(self, note: str) -> Self:
         """Return this sheet with one more remark for the description."""
         return replace(self, notes=(*self.notes, note))
 
-    def without_blanks(self, blank: str | None = None) -> Self:
-        """Leave out the records that hold only white space, or only the characters of `blank`."""
-        kept = [row for row, record in enumerate(self.records) if record.strip(blank)]
-        records, lines = [self.records[row] for row in kept], [self.lines[row] for row in kept]
-        kind = "empty row(s)" if blank else "blank line(s)"
-        note = f"{len(self) - len(kept)} {kind} skipped"
-        return replace(self, records=records, lines=lines)[:].noting(note)
+    @property
+    def is_array(self) -> bool:
+        """Whether this is the array of numbers in a .npy file."""
+        return isinstance(self.records, np.ndarray)
+
+    def rows(self) -> list[Sequence[Any]]:
+        """Return every row, without the empty columns."""
+        rows, empty = self._all_rows(), self.empty_columns
+        return [[c for at, c in enumerate(r) if at not in empty] for r in rows] if empty else rows
+
+    def _all_rows(self) -> list[Sequence[Any]]:
+        return list(self.records)
+
+    def spelled(self, rows: Sequence[int]) -> list[list[str]]:
+        """Return the cells of some rows as text."""
+        return [list(map(str, row)) for row in self.only(rows).rows()]
 
     def cells(self, row: int) -> list[str]:
-        """Split one row."""
-        record = self.records[row]
-        if not isinstance(record, str):
-            return [str(value) for value in record.tolist()]
-        try:
-            cells = split(record, self.delimiter)
-        except csv.Error as error:
-            raise self.error(row, str(error)) from None
-        if self.empty_columns:
-            return [cell for at, cell in enumerate(cells) if at not in self.empty_columns]
-        return cells
+        """Return the cells of one row as text."""
+        return self.spelled([row])[0]
+
+    def line(self, row: int) -> str:
+        """Return one row as a line of text."""
+        return " ".join(filter(None, self.cells(row)))
+
+    def ends(self, size: int) -> list[int]:
+        """Return up to `size` rows, of which a third are the last."""
+        head = min(len(self), size - size // 3)
+        return [*range(head), *range(max(head, len(self) - size // 3), len(self))]
 
     @cached_property
     def sampled(self) -> list[int]:
         """The rows from which the layout is judged."""
-        return [*range(min(len(self), 20)), *range(max(20, len(self) - 10), len(self))]
+        return self.ends(30)
 
     @cached_property
     def sample(self) -> list[list[str]]:
         """The cells of the `sampled` rows."""
-        return [self.cells(row) for row in self.sampled]
+        return self.spelled(self.sampled)
 
     @cached_property
     def width(self) -> int:
@@ -101,15 +101,13 @@ class Sheet:
         return [row[column] for row in self.sample if column < len(row)]
 
     def is_quoted(self, row: int, end: int) -> bool:
-        """Tell whether the first (0) or last (-1) cell of a row is quoted to mark it as text."""
-        record = self.records[row]
-        if not isinstance(record, str) or record.strip(self.delimiter + " ")[end:][:1] != '"':
-            return False
-        # Between commas, a number with a comma of its own needs the quotes anyway.
-        cell = self.cells(row)[end]
-        has_points = any("." in self.records[at] for at in self.sampled)
-        needs_quotes = self.delimiter == "," and "," in cell and is_number(cell)
-        return not needs_quotes or (has_points and not SPELLING["."].fullmatch(cell))
+        """Tell whether the first (0) or last (-1) cell of a row is marked as text."""
+        cell = self.only([row]).rows()[0][end]
+        return isinstance(cell, str) and cell != ""
+
+    def as_labels(self, cells: list[str]) -> list[str]:
+        """Return the labels that some cells stand for."""
+        return cells
 
     def error(self, row: int, problem: str, column: int | None = None) -> InputError:
         """Make an error that names a line, and perhaps a column, as an editor counts them."""
@@ -120,109 +118,80 @@ class Sheet:
             place += f", column {column + 1}"
         return InputError(f"{place}: {problem}")
 
+    @contextmanager
+    def naming(self) -> Iterator[None]:
+        """Put the file's name before the errors of rules that know of no file."""
+        try:
+            yield
+        except InputError as error:
+            if str(error).startswith((f"{self.name}, line", f"{self.name} has ")):
+                raise
+            raise InputError(f"{self.name}: {error}") from None
+
     def refuse(self, wrong: Mask, columns: Sequence[int], problem: str) -> None:
         """Raise an error about the first cell of `columns` where `wrong` holds, if there is one."""
         if wrong.any():
             row, at = divmod(int(wrong.argmax()), len(columns))
             cell = self.cells(row)[columns[at]]
-            raise self.error(row, f"{listing([cell])} {problem}", columns[at])
+            raise self.error(
+                row, f"{listing([cell]) if cell else 'the cell'} {problem}", columns[at]
+            )
 
     def load(
         self, width: int, numeric: Sequence[int], text: Sequence[int] = (), *, signed: bool = False
     ) -> tuple[Floats, list[list[str]]]:
         """Return the `numeric` columns as one finite array, and the `text` columns as lists."""
-        try:
-            values, texts = self._load_plain(width, numeric, text)
-        except ValueError:
-            rows = [self._full_row(row, width) for row in range(len(self))]
-            values = self._numbers([row[at] for row in rows for at in numeric], numeric)
-            texts = [[row[at] for row in rows] for at in text]
+        values, texts = self._load(width, numeric, text)
         self.refuse(np.isnan(values), numeric, _NAN)
         self.refuse(np.isinf(values), numeric, "is infinite")
         if not signed:
             self.refuse(values < 0, numeric, "is negative")
-        return values, [list(map(unescape, t)) if "'" in "".join(t) else t for t in texts]
+        return values, list(map(self.as_labels, texts))
 
-    def _load_plain(
+    def _load(
         self, width: int, numeric: Sequence[int], text: Sequence[int]
     ) -> tuple[Floats, list[list[str]]]:
-        """Parse in compiled code, or raise ValueError."""
-        if isinstance(self.records, np.ndarray):
+        if self.is_array:
             texts = [list(map(str, self.records[:, at].tolist())) for at in text]
             return np.ascontiguousarray(self.records[:, numeric], dtype=np.float64), texts
-        mark = self._evident_mark(numeric)
-        if mark is None or self.empty_columns:
-            raise ValueError
-        records = self.records if mark == "." else _swap_marks(self.records)
-        kinds = dict.fromkeys(numeric, "f8") | dict.fromkeys(text, "O")
-        parsed = np.loadtxt(
-            records,
-            dtype=[(str(at), kinds.get(at, "U1")) for at in range(width)],
-            delimiter=None if self.delimiter == " " else self.delimiter,
-            comments=None,
-            quotechar='"',
-            ndmin=1,
-        )
-        texts = [list(map(str.strip, parsed[str(at)].tolist())) for at in text]
-        if len(parsed) != len(self) or any('"' in "".join(cells) for cells in texts):
-            raise ValueError  # NumPy knows fewer ways to quote than `split`
-        values = np.array([parsed[str(at)] for at in numeric]).T.reshape(len(self), len(numeric))
-        return np.ascontiguousarray(values), texts if mark == "." else list(map(_swap_marks, texts))
+        rows = self.rows()
+        for row, cells in enumerate(rows):
+            if len(cells) < width or any(cell != "" for cell in cells[width:]):
+                hint = "; pass --header for labels, or --skip for a title" if row == 0 else ""
+                raise self.error(
+                    row, f"ragged row: expected {width} cells, found {len(cells)}{hint}"
+                )
+        values = np.array([cells[at] for cells in rows for at in numeric], dtype=object)
+        is_spelled = np.array([isinstance(cell, str) for cell in values], dtype=bool)
+        if is_spelled.any():
+            values[is_spelled] = self._parse(values, values[is_spelled].tolist(), numeric)
+        texts = [[str(cells[at]) for cells in rows] for at in text]
+        return values.astype(np.float64).reshape(len(self), len(numeric)), texts
 
-    def _evident_mark(self, numeric: Sequence[int]) -> str | None:
-        """Return the decimal mark, unless it takes every cell to settle it."""
-        if self.delimiter == ",":
-            return None if self.decimal == "," else "."
-        if self.decimal:
-            return self.decimal
-        for cell in (row[at] for row in self.sample for at in numeric[:20] if at < len(row)):
-            marks = [mark for mark in ".," if SPELLING[mark].fullmatch(cell)]
-            if len(marks) == 1:
-                return marks[0]
-        return None if re.search(r"\.\d{3}", "\n".join(self.records)) else "."
-
-    def _full_row(self, row: int, width: int) -> list[str]:
-        cells = self.cells(row)
-        if len(cells) < width or any(cells[width:]):
-            hint = "; pass --header for labels, or --skip for a title" if row == 0 else ""
-            raise self.error(row, f"ragged row: expected {width} cells, found {len(cells)}{hint}")
-        return cells
-
-    def _numbers(self, cells: list[str], columns: Sequence[int]) -> Floats:
-        """Convert cells, given row by row, under the one decimal mark that suits them all."""
-
-        def error(cell: str, problem: str) -> InputError:
-            row, at = divmod(cells.index(cell), len(columns))
-            shown = listing([cell]) if cell else "the cell"
-            return self.error(row, f"{shown} {problem}", columns[at])
-
-        if not columns:
-            return np.empty((len(self), 0))
+    def _parse(self, every: Any, cells: list[str], columns: Sequence[int]) -> Floats:
+        """Convert the `cells` that are text, of `every` cell, under the one mark that suits all."""
         # Digits other than 0 play the same part, so a million cells have only a few shapes.
         joined = "\0".join(cells)
         shapes = joined.translate(str.maketrans("23456789", "1" * 8)).split("\0")
         examples = list(dict(zip(shapes[::-1], cells[::-1], strict=True)).values())
         marks = [self.decimal] if self.decimal else [".", ","]
-        misfits = {m: [cell for cell in examples if not SPELLING[m].fullmatch(cell)] for m in marks}
+        misfits = {m: {cell for cell in examples if not SPELLING[m].fullmatch(cell)} for m in marks}
         mark = min(marks, key=lambda mark: len(misfits[mark]))
         if misfits[mark]:
-            wrong = set(misfits[mark])
-            cell = next(cell for cell in cells if cell in wrong)
-            raise error(cell, _why_not_a_number(cell, mark))
-        if misfits == {".": [], ",": []}:
-            # Between commas or spaces, or where every cell has one, a point is a decimal point.
-            doubtful = self.delimiter == ";" or (
-                self.delimiter == "\t" and joined.count(".") < len(cells)
-            )
-            if "," in joined or ("." in joined and doubtful):
-                cell = next(cell for cell in cells if "," in cell or "." in cell)
-                raise error(cell, _thousands_or_decimals(cell))
-        plain = joined.translate(TO_PLAIN[mark]).split("\0")
-        return np.array(plain, dtype=np.float64).reshape(len(self), len(columns))
-
-
-def _swap_marks(texts: list[str]) -> list[str]:
-    return "\0".join(texts).translate(str.maketrans(".,", ",.")).split("\0")
+            cell = next(cell for cell in cells if cell in misfits[mark])
+            self.refuse(every == cell, columns, _why_not_a_number(cell, mark))
+        # Between commas or spaces, or where every cell has one, a point is a decimal point.
+        doubtful = self.delimiter == ";" or (
+            self.delimiter not in (",", " ") and joined.count(".") < len(every)
+        )
+        if len(marks) == 2 and not any(misfits.values()):
+            for cell in (
+                cell for cell in examples[::-1] if "," in cell or ("." in cell and doubtful)
+            ):
+                point, comma = (float(cell.translate(TO_PLAIN[mark])) for mark in ".,")
+                readings = f"--decimal . to read {point:g}, or --decimal , to read {comma:g}"
+                self.refuse(every == cell, columns, f"is ambiguous: pass {readings}")
+        return np.array(joined.translate(TO_PLAIN[mark]).split("\0"), dtype=np.float64)
 
 
 def _why_not_a_number(cell: str, mark: str) -> str:
@@ -234,8 +203,3 @@ def _why_not_a_number(cell: str, mark: str) -> str:
         if not np.isfinite(value := float(cell)):
             return _NAN if np.isnan(value) else "is infinite"
     return "is missing, not a number" if is_missing(cell) else "is text, not a number"
-
-
-def _thousands_or_decimals(cell: str) -> str:
-    point, comma = (float(cell.translate(TO_PLAIN[mark])) for mark in ".,")
-    return f"is ambiguous: pass --decimal . to read {point:g}, or --decimal , to read {comma:g}"

@@ -5,16 +5,16 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import escape, is_number, listing
-from mtp2opt.io.sheet import Sheet, split
+from mtp2opt.io.sheet import Sheet
+from mtp2opt.io.text import TextSheet
+from mtp2opt.labelled.cells import listing
 
 Source = str | os.PathLike[str]
 
@@ -52,27 +52,44 @@ def open_sheet(
     notes: tuple[str, ...] = (f"first {skip} line(s) skipped",) if skip else ()
     if data.startswith(b"PK\x03\x04"):
         rows, note = _workbook_rows(data, name, sheet)
-        records, delimiter, notes = _as_records(rows), ",", (note, *notes)
-    elif sheet is not None:
+        return _typed(name, rows, decimal, (note, *notes), skip)
+    if sheet is not None:
         raise InputError(f"{name} is not an .xlsx workbook, so --sheet does not apply")
-    elif data.startswith(b"\x93NUMPY"):
+    if data.startswith(b"\x93NUMPY"):
         array = _array(data, name)
-        if array.dtype.kind in "iuf":
-            lines = range(1, len(array) + 1)
-            return Sheet(name, array.reshape(len(array), -1), lines, notes=notes)[skip:]
-        header = [array.dtype.names] if array.dtype.names else []
-        rows = array.tolist() if header else array.astype(str).reshape(len(array), -1).tolist()
-        records, delimiter = _as_records(header + rows), ","
-    else:
-        records = _text(data, name, encoding).rstrip("\n").split("\n")
-        if re.fullmatch("sep=.", records[0]):  # Excel's way to declare the delimiter
-            skip = skip or 1
+        if array.dtype.names:
+            return _typed(name, [array.dtype.names, *array.tolist()], decimal, notes, skip)
+        array = array.reshape(len(array), -1)
+        if array.dtype.kind not in "iuf":
+            return _typed(name, array.astype(str).tolist(), decimal, notes, skip)
+        return Sheet(name, array, range(1, len(array) + 1), decimal, notes)[skip:]
 
-    opened = Sheet(name, records, range(1, len(records) + 1), notes=notes)[skip:]
-    if not all(map(str.strip, opened.records)):
-        opened = opened.without_blanks()
-    delimiter = delimiter or _delimiter([opened.records[row][:400] for row in opened.sampled])
-    return replace(opened, delimiter=delimiter, decimal=decimal)
+    records = _text(data, name, encoding).rstrip("\n").split("\n")
+    if re.fullmatch("sep=.", records[0]):  # Excel's way to declare the delimiter
+        skip = skip or 1
+    lines = range(1, len(records) + 1)
+    text = TextSheet(name, records, lines, decimal, notes, delimiter=delimiter or ",")[skip:]
+    if not all(map(str.strip, text.records)):
+        kept = [row for row, record in enumerate(text.records) if record.strip()]
+        text = text.only(kept).noting(f"{len(text) - len(kept)} blank line(s) skipped")
+    return text if delimiter else text.with_delimiter()
+
+
+def _typed(
+    name: str, rows: Sequence[Any], decimal: str | None, notes: tuple[str, ...], skip: int | None
+) -> Sheet:
+    """Make a sheet whose cells are numbers where they were typed as such, and otherwise text."""
+
+    def typed(cell: Any) -> Any:
+        if type(cell) in (int, float):
+            return cell
+        # A workbook keeps a date as its midnight.
+        return "" if cell is None else str(cell).strip().removesuffix(" 00:00:00")
+
+    width = max(map(len, rows))
+    records = [[*map(typed, row)] + [""] * (width - len(row)) for row in rows]
+    found = Sheet(name, records, range(1, len(rows) + 1), decimal, notes)[skip:]
+    return found.only([at for at, row in enumerate(found.records) if row.count("") < width])
 
 
 def _text(data: bytes, name: str, encoding: str | None) -> str:
@@ -103,60 +120,43 @@ def _array(data: bytes, name: str) -> np.ndarray[Any, Any]:
 def _workbook_rows(data: bytes, name: str, wanted: str | int | None) -> tuple[list[Any], str]:
     """Return the rows of the wanted sheet, by default the first visible one with any content."""
     import openpyxl
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    def load(*, results: bool) -> Any:
+        return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results)
+
+    def cells(page: Any) -> list[Any]:
+        page.reset_dimensions()  # some programs record a wrong size
+        return list(page.rows)
 
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            pages = book.worksheets
+            pages = load(results=True).worksheets
             titles = [page.title for page in pages]
             if wanted is None:
                 pages = [page for page in pages if page.sheet_state == "visible"]
-            elif wanted in titles:
-                pages = [book[wanted]]
             else:
-                pages = [page for at, page in enumerate(pages, 1) if str(at) == str(wanted)]
+                names = titles if wanted in titles else map(str, range(1, len(pages) + 1))
+                pages = [page for page, key in zip(pages, names, strict=True) if key == str(wanted)]
             for page in pages:
-                page.reset_dimensions()  # some programs record a wrong size
-                rows = list(page.values)
-                if any(cell is not None for row in rows for cell in row):
+                rows = cells(page)
+                # A formula with no saved result reads as a numeric cell with no value.
+                void = [c for row in rows for c in row if c.value is None and c is not EMPTY_CELL]
+                void = [cell for cell in void if cell.data_type == "n"]
+                typed = cells(load(results=False)[page.title]) if void else []
+                for cell in (typed[cell.row - 1][cell.column - 1] for cell in void):
+                    if cell.data_type == "f":
+                        raise InputError(
+                            f"{name}, cell {cell.coordinate}: the formula "
+                            f"{getattr(cell.value, 'text', cell.value)} has no saved result; "
+                            "open the workbook in a spreadsheet program and save it again"
+                        )
+                if any(cell.value is not None for row in rows for cell in row):
                     others = f" of {len(titles)} (see --sheet)" if len(titles) > 1 else ""
-                    return rows, f"sheet {page.title!r}{others}"
+                    return [[c.value for c in row] for row in rows], f"sheet {page.title!r}{others}"
+    except InputError:
+        raise
     except Exception as error:  # a damaged workbook fails in zipfile, zlib, XML or openpyxl
         raise InputError(f"{name} is not a readable .xlsx workbook: {error}") from None
     which = "" if wanted is None else f" {wanted!r}"
     raise InputError(f"{name} has no sheet{which} with data; its sheets are {listing(titles)}")
-
-
-def _as_records(rows: Sequence[Sequence[Any]]) -> list[str]:
-    """Spell typed rows as CSV, with quotes around text, so that one reader serves all formats."""
-
-    def spell(cell: Any) -> str:
-        if type(cell) in (int, float):
-            return repr(cell)
-        if cell is None or (isinstance(cell, str) and not cell.strip()):
-            return ""
-        return '"' + escape(str(cell)).replace('"', '""') + '"'
-
-    width = max(map(len, rows))
-    return [",".join(map(spell, row)) + "," * (width - len(row)) for row in rows]
-
-
-def _delimiter(records: Iterable[str]) -> str:
-    """Choose the delimiter that sets numbers apart, the rarer in ordinary text the better."""
-    rows: dict[str, list[list[str]]] = {delimiter: [] for delimiter in "\t;|, "}
-    for record in records:
-        for delimiter, found in rows.items():
-            cells = [cell for cell in split(record, delimiter) if cell]
-            if len(cells) > 1:
-                found.append(cells)
-    votes = {mark: sum(any(map(is_number, row)) for row in found) for mark, found in rows.items()}
-    if not any(votes.values()):
-        votes = {mark: len(found) for mark, found in rows.items() if mark != " "}
-    best = next((mark for mark in votes if 2 * votes[mark] > max(votes.values())), ",")
-
-    def tally(mark: str) -> tuple[int, int]:
-        numeric = [is_number(cell) for row in rows[mark] for cell in row]
-        return sum(numeric), -numeric.count(False)
-
-    decimal_commas_between_spaces = best == "," and tally(" ")[0] and tally(" ") > tally(",")
-    return " " if decimal_commas_between_spaces else best

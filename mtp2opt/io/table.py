@@ -1,19 +1,34 @@
 """Read a two-way table, telling its labels and totals from its counts."""
 
-import re
-import string
-from dataclasses import dataclass
-from typing import Unpack
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Unpack
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_number, is_text, is_total, listing, value_of
-from mtp2opt.io.layout import data_block, has_marked_header, is_serial, take_header
-from mtp2opt.io.long import Order, is_long, lists_a_grid, read_long
+from mtp2opt.io.layout import (
+    data_block,
+    find_column,
+    has_header,
+    has_marked_header,
+    named_columns,
+    take_header,
+)
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
+from mtp2opt.labelled.axes import NOUNS, Axis, Order, arrange
+from mtp2opt.labelled.cells import COUNT_NAME, are_labels, is_number, is_text, listing
+from mtp2opt.labelled.forms import (
+    SAMPLE_COLUMNS,
+    SAMPLE_ROWS,
+    are_probabilities,
+    find_long,
+    holds_labels,
+    labels_or_counts,
+)
+from mtp2opt.labelled.tally import encode, find_weights, tally
+
+_Read = tuple[Floats, list[Axis], list[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +51,8 @@ def read_table(
     index: bool | None = None,
     totals: bool | None = None,
     long: bool | None = None,
+    columns: Sequence[str | int] | None = None,
+    weights: str | int | Literal[False] | None = None,
     row_order: Order = None,
     column_order: Order = None,
     **file_format: Unpack[Format],
@@ -55,8 +72,11 @@ def read_table(
         False keeps every row and column, even one called "Total".
     long
         Whether each line is a row category, a column category and a count.
+    columns, weights
+        The two columns to tabulate, by name or by position counting from 1, and the column of
+        counts if the lines are not single observations. False counts lines in any case.
     row_order, column_order
-        The categories of a table in long form, from lowest to highest.
+        The labels from lowest to highest, or "given" for the order in which they come.
     **file_format
         `delimiter`, `decimal` ("." or ","), `skip` (lines), `sheet` and `encoding`.
 
@@ -70,166 +90,120 @@ def read_table(
     >>> table.values.tolist(), table.column_labels
     ([[3.0, 1.5], [2.0, 6.0]], ('no', 'yes'))
     """
-    sheet = data_block(open_sheet(source, **file_format))
-    ordered = row_order is not None or column_order is not None
-    if long is None:
-        long = ordered or is_long(sheet, wide_hinted=index is not None)
-    if long:
-        values, labels, notes = read_long(sheet, header, (row_order, column_order))
-    elif ordered:
-        raise InputError("--row-order and --column-order apply only to a table in long form")
-    else:
-        values, labels, notes = _read_wide(sheet, header, index)
+    sheet = data_block(open_sheet(source, **file_format), crosstab=columns is None)
+    if columns is None and weights is not None:
+        raise InputError("--weights needs --columns")
+    if columns is not None and (index is not None or long is False):
+        raise InputError("--wide and --index do not go with --columns")
+    if sheet.is_array:  # plain counts, unless told otherwise
+        header, index, totals = bool(header), bool(index), bool(totals)
+    with sheet.naming():
+        read = None if columns is None else _read_chosen(sheet, header, columns, weights)
+        if long or (long is None and index is None):
+            read = read or _read_long(sheet, header, bool(long))
+        read = read or _read_wide(sheet, header, index)
+        orders = zip(read[1], (row_order, column_order), strict=True)
+        axes = [replace(axis, order=order, decimal=sheet.decimal) for axis, order in orders]
+        values, labels, notes = arrange(read[0], axes, totals)
 
-    if totals is not False:
-        for axis in (0, 1):
-            kept, note = _without_totals(sheet, values, labels[axis], axis, bool(totals))
-            values = np.take(values, kept, axis) if len(kept) < values.shape[axis] else values
-            labels[axis] = labels[axis] and [labels[axis][at] for at in kept]
-            notes += note
     named = [
-        f"{noun} {listing(names, 4)}" if names else f"no {noun[:-1]} labels"
-        for noun, names in zip(("rows", "columns"), labels, strict=True)
+        f"{noun}s {listing(names, 4)}" if names else f"no {noun} labels"
+        for noun, names in zip(NOUNS, labels, strict=True)
     ]
-    size = "{}×{} table".format(*values.shape) + " in long form" * long
-    parts = [f"{sheet.name}: {size}", *(named if any(labels) else ["no labels"]), *sheet.notes]
-    return Table(
-        values, tuple(labels[0]) or None, tuple(labels[1]) or None, "; ".join(parts + notes)
+    size = "{}: {}×{} table".format(sheet.name, *values.shape)
+    parts = [size, *(named if any(labels) else ["no labels"]), *sheet.notes, *read[2], *notes]
+    row_labels, column_labels = (tuple(names) if names else None for names in labels)
+    return Table(values, row_labels, column_labels, "; ".join(parts))
+
+
+def _read_chosen(
+    sheet: Sheet, header: bool | None, columns: Sequence[str | int], weights: str | int | None
+) -> _Read:
+    names, body = named_columns(sheet, header, [*columns, weights])
+    chosen = (
+        [] if isinstance(columns, str) else [find_column(sheet, names, name) for name in columns]
     )
+    if weights is None and len(chosen) == 3 and COUNT_NAME.fullmatch(names[chosen[2]]):
+        weights = chosen.pop() + 1
+    if not len(chosen) == len(set(chosen)) == 2:
+        raise InputError("--columns takes two different columns; name any counts with --weights")
+    return _tally(body, names, chosen, weights)
 
 
-def _read_wide(
-    sheet: Sheet, header: bool | None, index: bool | None
-) -> tuple[Floats, list[list[str]], list[str]]:
-    found_header, found_index, notes = _find_labels(sheet, header, index)
-    names: list[str] = []
-    body = sheet
-    if found_header if header is None else header:
-        names, body = take_header(sheet, trusted=bool(header or index))
-        found_index = found_index or (len(names) > 1 and not names[0])
-    start = int(found_index if index is None else index)
-    width = len(names) or sheet.width
+def _read_long(sheet: Sheet, header: bool | None, forced: bool) -> _Read | None:
+    """Read the long form, or return None if the table is wide."""
+    # A table of many columns is judged on few rows, to keep the time for this small.
+    few = sheet.only(sheet.ends(SAMPLE_ROWS if sheet.width <= SAMPLE_COLUMNS else 30))
+    headed = bool(has_header(sheet)) if header is None else header
+    names = take_header(sheet, trusted=True)[0] if headed else [""] * sheet.width
+    rows = [row for row in few.spelled(range(headed, len(few))) if len(row) >= len(names)]
+    sample = [[row[at] for row in rows] for at in range(min(len(names), SAMPLE_COLUMNS))]
+    if not (fields := find_long(names[:SAMPLE_COLUMNS], sample, forced=forced)):
+        return None
+    values, axes, notes = _tally(sheet[int(headed) :], names, fields[:2], fields[2] + 1)
+    return values, axes, ["long form", *notes]
+
+
+def _tally(body: Sheet, names: list[str], chosen: list[int], weights: str | int | None) -> _Read:
+    numeric = [find_column(body, names, weights)] if weights else []
+    if set(numeric) & set(chosen):
+        raise InputError("--weights names one of --columns")
+    counts, texts = body.load(len(names), numeric, chosen)
+    labels, codes = zip(*map(encode, texts), strict=True)
+    if weights is None:
+        others = [at for at in range(len(names)) if at not in chosen and names[at]]
+        numbers = [names[at] for at in others if all(map(is_number, body.peek(at)))]
+        if found := find_weights(numbers, codes):
+            return _tally(body, names, chosen, found)
+    axes = [Axis(noun, side) for noun, side in zip(NOUNS, labels, strict=True)]
+    values, axes, notes = tally(axes, codes, counts[:, 0] if numeric else None)
+    return values, axes, [f"counts in {names[at]!r}" for at in numeric if names[at]] + notes
+
+
+def _read_wide(sheet: Sheet, header: bool | None, index: bool | None) -> _Read:
+    above, beside = _find_labels(sheet, header, index)
+    above, beside = above if header is None else header, beside if index is None else index
+    edges = zip(NOUNS, (above, beside), (sheet.sample[0], sheet.peek(0)), strict=True)
+    if doubts := [labels_or_counts(noun, cells) for noun, found, cells in edges if found is None]:
+        sheet.load(sheet.width, [])  # a ragged row would make the question idle
+        raise InputError("; ".join(doubts))
+    names, body = take_header(sheet, trusted=bool(header or index)) if above else ([], sheet)
+    width, start = len(names) or sheet.width, int(bool(beside))
     if width == start:
-        raise InputError(f"{sheet.name} has labels but no counts; check --index and --delimiter")
+        raise InputError("there are labels but no counts; check --index and --delimiter")
     values, texts = body.load(width, range(start, width), range(start))
-    return values, [texts[0] if start else [], names[start:]], notes
+    rows, columns = texts[0] if start else None, names[start:] or None
+    return values, [Axis("row", rows), Axis("column", columns)], []
 
 
 def _find_labels(
     sheet: Sheet, header: bool | None, index: bool | None
-) -> tuple[bool, bool, list[str]]:
-    """Tell whether the first row, and the first column, look like labels."""
-    top, side, corner = sheet.sample[0], sheet.peek(0), sheet.sample[0][0]
-    if len(top) == 1:
-        return len(sheet) > 1 and (is_text(corner) or has_marked_header(sheet)), False, []
-    if len(sheet) == 1:
-        return _are_axis_labels(top[1:]), _has_row_labels(sheet), []
-    quoted_above = sheet.is_quoted(0, -1) and has_marked_header(sheet)
-    above, beside = quoted_above or _are_axis_labels(top[1:]), _has_row_labels(sheet[1:])
-
-    if is_number(corner) and not (above or beside) and header is None and index is None:
-        return False, False, _hints(sheet)
-    if is_number(corner) or (above and beside):
-        return above, beside, []
-    if not above and not beside:
-        # Numeric labels on both sides, or a slip in the first count.
-        named = (not corner or is_text(corner)) and len(top) + len(side) > 4
-        labelled = named and all(len(c) == 1 or _is_sorted(c) for c in (top[1:], side[1:]))
-        if not labelled and header is None and index is None and (not corner or is_text(corner)):
-            what = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
-            raise sheet.error(0, f"{what}; for labels pass --header and --index", 0)
-        return labelled, labelled, []
-    if not corner:
-        return True, True, []
-    if beside and header is None:
-        return False, True, _doubt(sheet, "row", "header", top[1:], side)
-    if above and index is None and len(top) == sheet[1:].width:
-        return True, False, _doubt(sheet, "column", "index", side[1:], top)
-    return above, beside, []
-
-
-def _hints(sheet: Sheet) -> list[str]:
-    """Point out what else bare numbers, which are always read as counts, could have meant."""
-    if len(sheet) < 3 or isinstance(sheet.records, np.ndarray):
-        return []
-    edges = ("row", "header", sheet.sample[0]), ("column", "index", sheet.peek(0))
-    return [
-        f"the first {noun} is read as counts (see --{option})"
-        for noun, option, cells in edges
-        if len(cells) > 2 and is_serial(cells)
-    ] + ["all three columns are read as counts (see --long)"] * (
-        sheet.width == 3 and lists_a_grid(sheet)
-    )
-
-
-def _are_axis_labels(cells: list[str]) -> bool:
-    return are_labels(cells) or any(map(is_total, cells))
-
-
-def _has_row_labels(body: Sheet) -> bool:
-    quoted = all(body.is_quoted(row, 0) and not body.is_quoted(row, -1) for row in body.sampled)
-    return quoted or _are_axis_labels(body.peek(0))
-
-
-def _is_sorted(cells: list[str]) -> bool:
-    if len(cells) < 2 or not all(map(is_number, cells)):
-        return False
-    steps = np.diff([value_of(cell) for cell in cells])
-    return bool((steps > 0).all() or (len(steps) > 1 and (steps < 0).all()))
-
-
-def _doubt(sheet: Sheet, noun: str, option: str, cells: list[str], across: list[str]) -> list[str]:
-    """Question a first row or column of sorted numbers that starts with a name.
-
-    It is counts if that name is one of a series with the labels `across`, such as V1, V2, V3.
-    """
-    names = [label for label in across if not is_total(label)]
-    stems = {re.sub(r"\d+", "#", name) for name in names}
-    if len(stems) == 1 or "".join(names) in string.ascii_letters or not _is_sorted(cells):
-        return []
-    values = np.array([value_of(cell) for cell in cells])
-    steps = np.diff(values[:19])
-    # Falling counts are common along the edge of a totally positive table, but not even steps.
-    like_a_scale = steps[0] > 0 or (len(steps) > 1 and np.ptp(steps) == 0)
-    inner = [value_of(cell) for row in sheet.sample[1:] for cell in row[1:] if is_number(cell)]
-    is_pmf = max([*values, *inner]) < 1
-    leaves_a_table = len(names) > 2 or len(steps) > 1 or steps[0] == 1
-    if (like_a_scale and leaves_a_table and not is_pmf) or values.min() < 0:
-        raise _labels_or_counts(sheet, noun, option, [across[0], *cells])
-    return [f"the first {noun} is read as counts (see --{option})"]
-
-
-def _labels_or_counts(sheet: Sheet, noun: str, option: str, cells: list[str]) -> InputError:
-    return InputError(
-        f"{sheet.name}: the first {noun}, {listing(cells, 5)}, may be labels or counts: "
-        f"pass --{option} or --no-{option}"
-    )
-
-
-@np.errstate(over="ignore")
-def _without_totals(
-    sheet: Sheet, values: Floats, labels: list[str], axis: int, forced: bool
-) -> tuple[list[int], list[str]]:
-    """Return the rows or columns that are not totals, and remarks on the others."""
-    noun, lines = ("row", "column")[axis], np.moveaxis(values, axis, 0)
-    totals = [at for at, label in enumerate(labels) if is_total(label)]
-    kept = np.delete(np.arange(len(lines)), totals).tolist()
-    if not kept:
-        raise InputError(f"{sheet.name} has no {noun} but totals; --no-totals keeps them")
-    notes = []
-    for at in totals:
-        adds_up = np.allclose(lines[kept].sum(axis=0), lines[at], rtol=1e-6, atol=0)
-        if not (adds_up or forced) and labels[at].lower() == "all":
-            raise InputError(
-                f"{sheet.name}: the {noun} {labels[at]!r} is not the sum of the others: "
-                "pass --totals to leave it out, or --no-totals to keep it"
-            )
-        notes.append(
-            f"{noun} {labels[at]!r} left out" + " (not the sum of the others)" * (not adds_up)
+) -> tuple[bool | None, bool | None]:
+    """Tell whether the first row, and the first column, hold labels; None where they may."""
+    (corner, *top), side = sheet.sample[0], sheet.peek(0)[1:]
+    if not side:
+        return are_labels(top), bool(top) and (is_text(corner) or _has_quoted_side(sheet))
+    marked = sheet.is_quoted(0, -1) and has_marked_header(sheet)
+    if len(top) + 2 == sheet[1:].width:  # R writes no corner
+        return marked or are_labels([corner, *top]), bool(
+            header or marked or is_text(corner) or are_labels(side)
         )
-    is_sum = not totals and len(lines) > 2 and lines[-1].any()
-    if is_sum and np.allclose(lines[:-1].sum(axis=0), lines[-1], rtol=1e-6, atol=0):
-        if forced:
-            return kept[:-1], [f"last {noun} left out as a total"]
-        notes.append(f"the last {noun} is the sum of the others but is kept (see --totals)")
-    return kept, notes
+    if not top:
+        return is_text(corner) or marked, False
+    above = marked or holds_labels(corner, top, side)
+    quoted = _has_quoted_side(sheet[1:] if above or header else sheet)
+    beside = quoted or (marked and not corner) or holds_labels(corner, side, top)
+    if not is_number(corner) and all(map(is_number, top + side)) and not (marked or quoted):
+        if above and beside:
+            return True, True
+        if header is None and index is None and (is_text(corner) or not corner):
+            slip = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
+            raise sheet.error(0, f"{slip}; for labels pass --header and --index", 0)
+        return bool(index), bool(header)
+    if are_probabilities([cell for row in sheet.sample for cell in row[:50]]):
+        return bool(above), bool(beside)
+    return above, beside
+
+
+def _has_quoted_side(body: Sheet) -> bool:
+    return all(body.is_quoted(row, 0) and not body.is_quoted(row, -1) for row in body.sampled)

@@ -7,9 +7,9 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 
 from mtp2opt.arrays import as_floats
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import escape
 from mtp2opt.io.source import Source
+from mtp2opt.labelled.cells import escape
 
 DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".npy")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
@@ -45,6 +45,7 @@ def atomic_outputs(
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     with atomic_outputs(data=Path(folder, "fit.csv")) as (path, _):
     ...         write_table(path, [[0.25, 0.75]])
@@ -71,6 +72,7 @@ def write_table(
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     write_table(Path(folder, "fit.csv"), [[0.25, 0.75]], row_labels=["=A1"])
     ...     print(Path(folder, "fit.csv").read_text().strip())
@@ -84,8 +86,7 @@ def write_table(
     if column_labels is not None:
         corner = [] if row_labels is None else [""]
         rows = chain([corner + _labels(column_labels, array.shape[1], "column")], rows)
-    with _staged(path, DATA_SUFFIXES) as temporary:
-        _write(temporary, rows, lambda: array)
+    _save(path, DATA_SUFFIXES, lambda file: _write(file, rows, lambda: array))
 
 
 def write_columns(path: Source, columns: Mapping[str, ArrayLike]) -> None:
@@ -93,6 +94,7 @@ def write_columns(path: Source, columns: Mapping[str, ArrayLike]) -> None:
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     write_columns(Path(folder, "top.csv"), {"symbol": ["007"], "count": [3]})
     ...     Path(folder, "top.csv").read_text().split()
@@ -105,8 +107,28 @@ def write_columns(path: Source, columns: Mapping[str, ArrayLike]) -> None:
     names = list(map(str, columns))
     rows = chain([names], zip(*(array.tolist() for array in arrays), strict=True))
     fields = [(name, array.dtype) for name, array in zip(names, arrays, strict=True)]
-    with _staged(path, DATA_SUFFIXES) as temporary:
-        _write(temporary, rows, lambda: np.rec.fromarrays(arrays, dtype=np.dtype(fields)))
+    structured = partial(np.rec.fromarrays, arrays, dtype=fields)
+    _save(path, DATA_SUFFIXES, lambda file: _write(file, rows, structured))
+
+
+def write_plot(path: Source, figure: Any) -> None:
+    """Write a Matplotlib figure as .png, .pdf, .svg or .jpg.
+
+    Examples
+    --------
+    >>> import tempfile, mtp2opt as mt
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_plot(Path(folder, "fit.svg"), mt.fit_table([[4, 1], [1, 4]]).plot())
+    """
+    _save(path, PLOT_SUFFIXES, lambda file: figure.savefig(file, dpi=150))
+
+
+def _save(path: Source, suffixes: Sequence[str], write: Callable[[Path], object]) -> None:
+    with _staged(path, suffixes) as temporary:
+        try:
+            write(temporary)
+        except OSError as error:  # a full disk names no file
+            raise OSError(error.errno, error.strerror or str(error), str(temporary)) from None
 
 
 def _labels(labels: Iterable[object], size: int, noun: str) -> list[str]:
@@ -133,13 +155,21 @@ def _staged(path: Source, suffixes: Sequence[str], inputs: Iterable[Source] = ()
         problem = "permission denied"
     if problem:
         raise InputError(f"cannot write {os.fspath(path)}: {problem}")
-    with TemporaryDirectory(prefix=".mtp2opt-", dir=target.parent) as folder:
-        temporary = Path(folder, "output" + suffix)
+    # An ordinary file, since one from a temporary folder would keep its private permissions.
+    temporary = target.with_name(f".mtp2opt-{os.urandom(8).hex()}{suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, temporary)
         yield temporary
-        if temporary.exists():
-            if target.exists():
-                shutil.copymode(target, temporary)
+        if temporary.stat().st_size:
             temporary.replace(target)
+    except OSError as error:
+        if str(error.filename) != str(temporary):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _is_same_file(target: Path, source: Source) -> bool:

@@ -1,4 +1,4 @@
-"""What the text of one cell is: a number, a missing value, a label or a total."""
+"""What the text of one cell is: a number, a missing value, a label or a total; and messages."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,9 @@ _TOTAL = re.compile(
     r"((grand|row|column|col|sub)[ _.-]?)?(totals?|sums?)( ?\(.*\))?:?|all|overall|gesamt|summe",
     re.I,
 )
-COUNT_NAME = re.compile(r"counts?|freq(uency)?|n|weights?|size|pmf|prob(ability)?", re.I)
+# Names that only counts have, and with them those that a measurement may have too.
+TALLY_NAME = re.compile(r"(.*[ _.])?(counts?|freq(uency)?)(\(.*\))?|_?n|len|tally", re.I)
+COUNT_NAME = re.compile(rf"{TALLY_NAME.pattern}|weights?|size|pmf|prob(ability)?", re.I)
 _FORMULA = re.compile(r"'*\s*[-=+@]|'*[\t\r]")
 
 
@@ -76,3 +78,8 @@ def listing(labels: Sequence[str], limit: int = 6) -> str:
     """Show some labels on one short line."""
     shown = [repr(label if len(label) <= 40 else label[:39] + "…") for label in labels[:limit]]
     return ", ".join(shown + ["…"] * (len(labels) > limit))
+
+
+def either(option: str) -> str:
+    """Name both settings of a switch, for the shell and for Python."""
+    return f"pass --{option} or --no-{option} (in Python, {option}=True or False)"

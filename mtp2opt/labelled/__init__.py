@@ -1,0 +1,1 @@
+"""The rules for labels, totals, missing levels and order, which files and DataFrames share."""

@@ -1,0 +1,91 @@
+"""Add up observations, or the lines of a long form, into a table."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from mtp2opt.arrays import Floats, Ints, check_cells
+from mtp2opt.errors import InputError
+from mtp2opt.labelled.axes import Axis
+from mtp2opt.labelled.cells import COUNT_NAME, TALLY_NAME, are_labels, is_number, listing
+
+Label = TypeVar("Label", bound=Hashable)
+
+
+def encode(cells: Sequence[Label]) -> tuple[list[Label], Ints]:
+    """Return the distinct cells in order of appearance, and the index of each cell among them."""
+    code = {name: at for at, name in enumerate(dict.fromkeys(cells))}
+    return list(code), np.fromiter(map(code.__getitem__, cells), np.int64, len(cells))
+
+
+def find_weights(others: Sequence[str], codes: Sequence[Ints]) -> str | None:
+    """Return which of the `others`, the unchosen columns of numbers, holds counts, or ask."""
+    if not others:
+        return None
+    size, shape = len(codes[0]), [int(code.max()) + 1 for code in codes]
+    fills_a_grid = 3 < size <= math.prod(shape) <= 2 * size
+    is_long = fills_a_grid and np.bincount(np.ravel_multi_index(codes, shape)).max() == 1
+    named = list(filter((COUNT_NAME if is_long else TALLY_NAME).fullmatch, others))
+    if is_long and len(named) == 1:
+        return named[0]
+    if is_long or named:
+        raise InputError(
+            f"the counts may be in {listing(named or others)}: name their column with --weights, "
+            "or pass --weights none to count lines (in Python, weights=NAME or False)"
+        )
+    return None
+
+
+def tally(
+    axes: Sequence[Axis], codes: Sequence[Ints], weights: Floats | None
+) -> tuple[Floats, list[Axis], list[str]]:
+    """Return the table, its axes in the order that the lines show, and notes.
+
+    Each line has a code on each axis, which is an index into its labels.
+    """
+    shape = tuple(len(axis.labels or ()) for axis in axes)
+    check_cells(shape, "group the values first, or fit them as samples")
+    found, places = [], []
+    for at, (axis, code) in enumerate(zip(axes, codes, strict=True)):
+        labels, order = axis.labels or [], None
+        if weights is None:
+            labels = [label or "NA" for label in labels]
+        elif are_labels(labels) or not any(map(is_number, labels)):
+            order = _order_of_appearance(len(labels), code, codes[at - 1])
+        found.append(
+            replace(axis, labels=[labels[k] for k in order])
+            if order
+            else replace(axis, labels=labels, listed=False)
+        )
+        places.append(np.argsort(order)[code] if order else code)
+    cells = np.ravel_multi_index(places, shape)
+    table = np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(float, copy=False)
+    if weights is None:
+        return table, found, [f"{len(cells):,} observations counted"]
+    repeats = len(cells) - np.count_nonzero(np.bincount(cells))
+    if repeats and any("" in (axis.labels or ()) for axis in axes):
+        raise InputError("a blank label may stand for the one above it: fill it in, or write NA")
+    return table, found, [f"{repeats} repeated cell(s) added up"] if repeats else []
+
+
+def _order_of_appearance(size: int, codes: Ints, groups: Ints) -> list[int] | None:
+    """Return the one order that the lines of every group follow, if there is one."""
+    if (np.diff(codes) >= 0).all():
+        return list(range(size))
+    by_group = np.argsort(groups, kind="stable")
+    codes, groups = codes[by_group], groups[by_group]
+    steps = (np.diff(groups) == 0) & (np.diff(codes) != 0)
+    edges = set(zip(codes[:-1][steps].tolist(), codes[1:][steps].tolist(), strict=True))
+    sorter = TopologicalSorter[int]({code: [] for code in range(size)})
+    for before, after in edges:
+        sorter.add(after, before)
+    try:
+        order = list(sorter.static_order())
+    except CycleError:
+        return None
+    return order if edges.issuperset(pairwise(order)) else None
