@@ -51,7 +51,7 @@ def has_header(sheet: Sheet, wanted: Sequence[Column] = ()) -> bool | None:
     if len(sheet) == 1:
         return not any(map(is_number, first))
     body = sheet[1:]
-    below = [body.peek(at) for at in range(max(body.width - len(first), 0), body.width)]
+    below = [body.peek(at) for at in range(max(body.width - len(first), 0), body.width)[:50]]
     pairs = list(zip(first, below, strict=False))
     recur = [cell in cells for cell, cells in pairs]
     if len(first) > 2 and first[-1] == "0" and not any([*recur[:-1], *map(is_number, first[:-1])]):
@@ -102,10 +102,8 @@ def take_header(sheet: Sheet, *, trusted: bool = False) -> tuple[list[str], Shee
                 f"ragged row: expected {body.width} cells, found {len(names)}; pass --header "
                 "if it names the columns after the row labels, or --skip if it is a title",
             )
-        names.insert(0, "")
-    if names[0] == "Unnamed: 0":
-        names[0] = ""
-    return names, body
+        names = ["", *names]
+    return ["", *names[1:]] if names[0] == "Unnamed: 0" else names, body
 
 
 def find_column(sheet: Sheet, names: list[str], wanted: str | int) -> int:

@@ -116,7 +116,8 @@ class Sheet:
             for empty in sorted(self.empty_columns):
                 column += empty <= column
             place += f", column {column + 1}"
-        return InputError(f"{place}: {problem}")
+        sheets = [note for note in self.notes if "--sheet" in note]
+        return InputError("; ".join([f"{place}: {problem}", *sheets]))
 
     @contextmanager
     def naming(self) -> Iterator[None]:
@@ -140,7 +141,7 @@ class Sheet:
     def load(
         self, width: int, numeric: Sequence[int], text: Sequence[int] = (), *, signed: bool = False
     ) -> tuple[Floats, list[list[str]]]:
-        """Return the `numeric` columns as one finite array, and the `text` columns as lists."""
+        """Return the `numeric` columns (in file order) as a finite array, and `text` as lists."""
         values, texts = self._load(width, numeric, text)
         self.refuse(np.isnan(values), numeric, _NAN)
         self.refuse(np.isinf(values), numeric, "is infinite")
@@ -161,14 +162,16 @@ class Sheet:
                 raise self.error(
                     row, f"ragged row: expected {width} cells, found {len(cells)}{hint}"
                 )
-        values = np.array([cells[at] for cells in rows for at in numeric], dtype=object)
-        is_spelled = np.array([isinstance(cell, str) for cell in values], dtype=bool)
-        if is_spelled.any():
-            values[is_spelled] = self._parse(values, values[is_spelled].tolist(), numeric)
+        found = [cells[at] for cells in rows for at in numeric]
+        spelled = [cell for cell in found if type(cell) is str]
+        values = self._parse(spelled, found, numeric) if spelled else np.empty(0)
+        if len(spelled) < len(found):  # typed numbers stay as they are
+            parsed = iter(values)
+            values = np.array([next(parsed) if type(c) is str else c for c in found], dtype=float)
         texts = [[str(cells[at]) for cells in rows] for at in text]
-        return values.astype(np.float64).reshape(len(self), len(numeric)), texts
+        return values.reshape(len(self), len(numeric)), texts
 
-    def _parse(self, every: Any, cells: list[str], columns: Sequence[int]) -> Floats:
+    def _parse(self, cells: list[str], every: list[Any], columns: Sequence[int]) -> Floats:
         """Convert the `cells` that are text, of `every` cell, under the one mark that suits all."""
         # Digits other than 0 play the same part, so a million cells have only a few shapes.
         joined = "\0".join(cells)
@@ -179,7 +182,7 @@ class Sheet:
         mark = min(marks, key=lambda mark: len(misfits[mark]))
         if misfits[mark]:
             cell = next(cell for cell in cells if cell in misfits[mark])
-            self.refuse(every == cell, columns, _why_not_a_number(cell, mark))
+            self.refuse(np.array(every, object) == cell, columns, _why_not_a_number(cell, mark))
         # Between commas or spaces, or where every cell has one, a point is a decimal point.
         doubtful = self.delimiter == ";" or (
             self.delimiter not in (",", " ") and joined.count(".") < len(every)
@@ -190,7 +193,9 @@ class Sheet:
             ):
                 point, comma = (float(cell.translate(TO_PLAIN[mark])) for mark in ".,")
                 readings = f"--decimal . to read {point:g}, or --decimal , to read {comma:g}"
-                self.refuse(every == cell, columns, f"is ambiguous: pass {readings}")
+                self.refuse(
+                    np.array(every, object) == cell, columns, f"is ambiguous: pass {readings}"
+                )
         return np.array(joined.translate(TO_PLAIN[mark]).split("\0"), dtype=np.float64)
 
 

@@ -80,14 +80,15 @@ def _typed(
 ) -> Sheet:
     """Make a sheet whose cells are numbers where they were typed as such, and otherwise text."""
 
-    def typed(cell: Any) -> Any:
-        if type(cell) in (int, float):
-            return cell
+    def text(cell: Any) -> str:
         # A workbook keeps a date as its midnight.
         return "" if cell is None else str(cell).strip().removesuffix(" 00:00:00")
 
     width = max(map(len, rows))
-    records = [[*map(typed, row)] + [""] * (width - len(row)) for row in rows]
+    records = [
+        [c if type(c) in (int, float) else text(c) for c in row] + [""] * (width - len(row))
+        for row in rows
+    ]
     found = Sheet(name, records, range(1, len(rows) + 1), decimal, notes)[skip:]
     return found.only([at for at, row in enumerate(found.records) if row.count("") < width])
 
@@ -119,19 +120,9 @@ def _array(data: bytes, name: str) -> np.ndarray[Any, Any]:
 
 def _workbook_rows(data: bytes, name: str, wanted: str | int | None) -> tuple[list[Any], str]:
     """Return the rows of the wanted sheet, by default the first visible one with any content."""
-    import openpyxl
-    from openpyxl.cell.read_only import EMPTY_CELL
-
-    def load(*, results: bool) -> Any:
-        return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results)
-
-    def cells(page: Any) -> list[Any]:
-        page.reset_dimensions()  # some programs record a wrong size
-        return list(page.rows)
-
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles, which play no part here
-            pages = load(results=True).worksheets
+            pages = _open_workbook(data, results=True).worksheets
             titles = [page.title for page in pages]
             if wanted is None:
                 pages = [page for page in pages if page.sheet_state == "visible"]
@@ -139,24 +130,39 @@ def _workbook_rows(data: bytes, name: str, wanted: str | int | None) -> tuple[li
                 names = titles if wanted in titles else map(str, range(1, len(pages) + 1))
                 pages = [page for page, key in zip(pages, names, strict=True) if key == str(wanted)]
             for page in pages:
-                rows = cells(page)
-                # A formula with no saved result reads as a numeric cell with no value.
-                void = [c for row in rows for c in row if c.value is None and c is not EMPTY_CELL]
-                void = [cell for cell in void if cell.data_type == "n"]
-                typed = cells(load(results=False)[page.title]) if void else []
-                for cell in (typed[cell.row - 1][cell.column - 1] for cell in void):
-                    if cell.data_type == "f":
-                        raise InputError(
-                            f"{name}, cell {cell.coordinate}: the formula "
-                            f"{getattr(cell.value, 'text', cell.value)} has no saved result; "
-                            "open the workbook in a spreadsheet program and save it again"
-                        )
-                if any(cell.value is not None for row in rows for cell in row):
+                page.reset_dimensions()  # some programs record a wrong size
+                rows = list(page.values)
+                _refuse_bare_formulas(data, name, page, rows)
+                if any(cell is not None for row in rows for cell in row):
                     others = f" of {len(titles)} (see --sheet)" if len(titles) > 1 else ""
-                    return [[c.value for c in row] for row in rows], f"sheet {page.title!r}{others}"
+                    return rows, f"sheet {page.title!r}{others}"
     except InputError:
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, zlib, XML or openpyxl
         raise InputError(f"{name} is not a readable .xlsx workbook: {error}") from None
     which = "" if wanted is None else f" {wanted!r}"
     raise InputError(f"{name} has no sheet{which} with data; its sheets are {listing(titles)}")
+
+
+def _open_workbook(data: bytes, *, results: bool) -> Any:
+    import openpyxl
+
+    return openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results)
+
+
+def _refuse_bare_formulas(data: bytes, name: str, page: Any, rows: list[Any]) -> None:
+    """Refuse a formula that was saved without its result, and so reads as a blank."""
+    if not (last := max((at for at, row in enumerate(rows, 1) if None in row), default=0)):
+        return
+    typed = _open_workbook(data, results=False)[page.title]
+    typed.reset_dimensions()
+    cells = (cell for row in typed.iter_rows(max_row=last) for cell in row)
+    formulas = {cell.coordinate: cell.value for cell in cells if cell.data_type == "f"}
+    for cell in (cell for row in page.iter_rows(max_row=last) for cell in row) if formulas else ():
+        # A result that is an empty text has the type "str".
+        formula = formulas.get(getattr(cell, "coordinate", None))
+        if formula and cell.value is None and cell.data_type == "n":
+            raise InputError(
+                f"{name}, cell {cell.coordinate}: the formula {getattr(formula, 'text', formula)} "
+                "has no saved result; open the workbook in a spreadsheet program and save it again"
+            )

@@ -133,10 +133,11 @@ def _read_chosen(
 def _read_long(sheet: Sheet, header: bool | None, forced: bool) -> _Read | None:
     """Read the long form, or return None if the table is wide."""
     # A table of many columns is judged on few rows, to keep the time for this small.
-    few = sheet.only(sheet.ends(SAMPLE_ROWS if sheet.width <= SAMPLE_COLUMNS else 30))
+    few = sheet.only(sheet.ends(SAMPLE_ROWS)) if sheet.width <= SAMPLE_COLUMNS else None
     headed = bool(has_header(sheet)) if header is None else header
     names = take_header(sheet, trusted=True)[0] if headed else [""] * sheet.width
-    rows = [row for row in few.spelled(range(headed, len(few))) if len(row) >= len(names)]
+    rows = few.spelled(range(len(few))) if few else sheet.sample
+    rows = [row for row in rows[headed:] if len(row) >= len(names)]
     sample = [[row[at] for row in rows] for at in range(min(len(names), SAMPLE_COLUMNS))]
     if not (fields := find_long(names[:SAMPLE_COLUMNS], sample, forced=forced)):
         return None
@@ -161,8 +162,10 @@ def _tally(body: Sheet, names: list[str], chosen: list[int], weights: str | int 
 
 
 def _read_wide(sheet: Sheet, header: bool | None, index: bool | None) -> _Read:
-    above, beside = _find_labels(sheet, header, index)
-    above, beside = above if header is None else header, beside if index is None else index
+    above, beside = header, index
+    if header is None or index is None:
+        found = _find_labels(sheet, header, index)
+        above, beside = found[0] if header is None else header, found[1] if index is None else index
     edges = zip(NOUNS, (above, beside), (sheet.sample[0], sheet.peek(0)), strict=True)
     if doubts := [labels_or_counts(noun, cells) for noun, found, cells in edges if found is None]:
         sheet.load(sheet.width, [])  # a ragged row would make the question idle
@@ -200,7 +203,7 @@ def _find_labels(
             slip = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
             raise sheet.error(0, f"{slip}; for labels pass --header and --index", 0)
         return bool(index), bool(header)
-    if are_probabilities([cell for row in sheet.sample for cell in row[:50]]):
+    if are_probabilities([cell for row in sheet.sample for cell in row[:20]]):
         return bool(above), bool(beside)
     return above, beside
 

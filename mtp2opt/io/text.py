@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ class TextSheet(Sheet):
     """Lines of text, split into cells only on demand. The delimiter " " is any white space."""
 
     quote: str | None = '"'
+    seen: dict[Any, Any] = field(default_factory=dict)  # shared with the sheets cut from this
 
     def line(self, row: int) -> str:
         """Return one row as it was typed."""
@@ -60,11 +62,12 @@ class TextSheet(Sheet):
         """Join the lines of a quoted cell, unless quotes are plain characters in this file."""
         if '"' not in (text := "\n".join(self.records)):
             return self
+        sheet = self
         if self.delimiter == " " and text[0] == '"':  # as R writes a quote inside a label
-            text = text.replace('\\"', '""')
+            sheet = replace(self, records=text.replace('\\"', '""').split("\n"))
         elif self.delimiter != " " and ' "' in text:  # NumPy sees only a quote that starts a cell
-            text = re.sub(rf'(?m)(^|{re.escape(self.delimiter)}) +(?="[^"])', r"\1", text)
-        sheet = replace(self, records=text.split("\n"))
+            padding = re.compile(rf'(^|{re.escape(self.delimiter)}) +(?="[^"])', re.MULTILINE)
+            sheet = replace(self, records=padding.sub(r"\1", text).split("\n"))
         odd = [row for row, record in enumerate(sheet.records) if record.count('"') % 2]
         if not (opens := [row for row in odd if sheet._is_open(sheet.records[row])]):
             return sheet
@@ -107,6 +110,13 @@ class TextSheet(Sheet):
                 return [[records[0]]]
             return self._split(records[:half]) + self._split(records[half:])
 
+    def spelled(self, rows: Sequence[int]) -> list[list[str]]:
+        """Return the cells of some rows. The layout asks for the same few again and again."""
+        known = self.seen.setdefault((self.delimiter, self.quote, self.empty_columns), {})
+        if new := [row for row in rows if self.records[row] not in known]:
+            known.update(zip(self.only(new).records, self.only(new).rows(), strict=True))
+        return [known[self.records[row]] for row in rows]
+
     def _all_rows(self) -> list[Sequence[Any]]:
         return self._split(self.records)
 
@@ -114,15 +124,21 @@ class TextSheet(Sheet):
         self, width: int, numeric: Sequence[int], text: Sequence[int]
     ) -> tuple[Floats, list[list[str]]]:
         """Let NumPy convert plain numbers too. Only other spellings go cell by cell."""
-        if (mark := self._evident_mark(numeric)) and not self.empty_columns:
-            kinds = dict.fromkeys(numeric, "f8") | dict.fromkeys(text, "O")
-            fields = [(str(at), kinds.get(at, "U1")) for at in range(width)]
+        if mark := self._evident_mark(numeric):
+            wanted = dict.fromkeys(numeric, "f8") | dict.fromkeys(text, "O")
+            kinds = [wanted.get(at, "U1") for at in range(width)]
+            for at in sorted(self.empty_columns):
+                kinds.insert(at, "U1")
+            runs = [(kind, len(list(run))) for kind, run in groupby(kinds)]
+            fields = [(str(at), kind, (size,)) for at, (kind, size) in enumerate(runs)]
             respell = list if mark == "." else _swap_marks
             with suppress(ValueError):
                 found = self._tokenise(respell(self.records), fields, 1)
-                texts = [respell(list(map(str.strip, found[str(at)].tolist()))) for at in text]
-                values = np.array([found[str(at)] for at in numeric]).T
-                return np.ascontiguousarray(values.reshape(len(self), len(numeric))), texts
+                blocks = [found[name] for name, kind, _ in fields if kind == "f8"]
+                values = np.hstack(blocks) if blocks else np.empty((len(self), 0))
+                cells = [c for name, kind, _ in fields if kind == "O" for c in found[name].T]
+                column = dict(zip(sorted(text), cells, strict=True))
+                return values, [respell(list(map(str.strip, column[at].tolist()))) for at in text]
         return super()._load(width, numeric, text)
 
     def _evident_mark(self, numeric: Sequence[int]) -> str | None:

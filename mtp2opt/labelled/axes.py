@@ -4,7 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -49,7 +51,9 @@ class Axis:
 
     def key(self, label: str) -> str | float:
         """Return what two spellings of one label have in common."""
-        return value_of(label, self.decimal) if is_number(label) else "".join(label.lower().split())
+        if is_number(label):
+            return value_of(label, self.decimal)
+        return "".join(normalize("NFKC", label).lower().split()).removesuffix(".")
 
 
 def arrange(
@@ -75,6 +79,10 @@ def arrange(
             values, remarks = regroup(values, at, replace(axis, labels=labels), levels)
             labels, notes = levels, notes + remarks
         found.append(labels)
+    for axis, labels in zip(axes[1:], found[1:], strict=True):
+        first, is_told = list(found[0] or ()), axis.order or axes[0].order or axis.categories
+        if labels and set(labels) == set(first) and labels != first and not is_told:
+            raise axis.doubt(f"the {axis.noun}s are the {axes[0].noun}s in another order")
     return values, found, notes
 
 
@@ -96,7 +104,11 @@ def settle(axis: Axis) -> list[str]:
     """Return the levels of an axis from lowest to highest, or ask for them."""
     if isinstance(axis.order, list):
         return axis.order
-    labels, known = axis.labels or [], set(axis.categories or ())
+    labels, known = list(axis.labels or ()), set(axis.categories or ())
+    with suppress(ValueError):  # the usual long axis, of rising numbers, needs no closer look
+        numbers = np.array(labels, dtype=float)
+        if not (known or axis.decimal) and np.isfinite(numbers).all() and rises(numbers.tolist()):
+            return labels
     levels = [label for label in labels if label in known or not _MISSING.fullmatch(label)]
     if not levels:
         raise InputError(f"every {axis.noun} label is missing")

@@ -9,6 +9,7 @@ import numpy as np
 from mtp2opt.errors import InputError
 from mtp2opt.labelled.cells import (
     COUNT_NAME,
+    TALLY_NAME,
     are_labels,
     either,
     is_missing,
@@ -50,6 +51,8 @@ def holds_labels(corner: str, cells: Cells, across: Cells) -> bool | None:
             if is_scale or (fills and rises(values) and rises([*map(value_of, names)]))
             else False
         )
+    if len(names) == 1 and TALLY_NAME.fullmatch(names[0]):
+        return None
     if len(set(values)) < len(values) or is_series([corner, *names]):
         return False
     falls = len(cells) > 2 and rises(values[::-1])
@@ -113,7 +116,11 @@ def find_long(names: Cells, columns: Sequence[Cells], *, forced: bool = False) -
         return fields
     shown = f"the columns {listing(names, 8)}" if any(names) else "the columns"
     settling = "--long or --wide" if len(fields) == 3 else "--wide for a table as it stands"
-    shell = "" if verdict else f", or pass {settling}"
+    shell = (
+        "; a wide table has text only in its first row and column"
+        if verdict
+        else f", or pass {settling}"
+    )
     python = (
         "" if verdict else "; index=True or False means a wide table with or without row labels"
     )
@@ -131,7 +138,10 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
     heads = [column[:30] for column in columns]
     worded = [sum(map(is_text, head)) > len(head) / 2 for head in heads]
     if any(worded[1:]):
-        return True
+        # Where cells repeat, the last column may as well be a measurement as a count.
+        pairs = set(zip(columns[fields[0]], columns[fields[1]], strict=True))
+        counts_lines = len(pairs) == size or TALLY_NAME.fullmatch(names[fields[-1]])
+        return True if len(fields) != 3 or (counts_lines and not worded[fields[-1]]) else None
     levels = [len(set(column)) for column in columns]
     runs = [fields[k : k + n] for n in (2, 3) for k in range(len(fields) - n + 1)]
     keys = [run for run in runs if len(run) < len(fields) and max(levels[at] for at in run) < size]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from string import digits
 from typing import Any
 
 from mtp2opt.labelled.cells import is_number, value_of
@@ -41,6 +42,9 @@ def numeric_ranks(labels: Sequence[str], decimal: str | None = None) -> list[Any
         return [value_of(label, decimal) for label in labels]
     if all(re.match(r"\d{4}-\d\d-\d\d", label) for label in labels):
         return list(labels)
+    stems = {label.rstrip(digits) for label in labels}
+    if len(stems) == 1 and (stem := stems.pop()).isalpha() and stem not in labels:
+        return [float(label[len(stem) :]) for label in labels]
     keys, units = [], set()
     for label in labels:
         text = label.casefold().replace("−", "-")

@@ -77,10 +77,10 @@ def _order_of_appearance(size: int, codes: Ints, groups: Ints) -> list[int] | No
     """Return the one order that the lines of every group follow, if there is one."""
     if (np.diff(codes) >= 0).all():
         return list(range(size))
-    by_group = np.argsort(groups, kind="stable")
+    by_group = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
     codes, groups = codes[by_group], groups[by_group]
     steps = (np.diff(groups) == 0) & (np.diff(codes) != 0)
-    edges = set(zip(codes[:-1][steps].tolist(), codes[1:][steps].tolist(), strict=True))
+    edges = {divmod(edge, size) for edge in set((codes[:-1] * size + codes[1:])[steps].tolist())}
     sorter = TopologicalSorter[int]({code: [] for code in range(size)})
     for before, after in edges:
         sorter.add(after, before)
