@@ -50,6 +50,10 @@ def has_header(sheet: Sheet, wanted: Sequence[Column] = ()) -> bool | None:
         return True
     if len(sheet) == 1:
         return not any(map(is_number, first))
+    is_numbering = first == [str(at) for at in range(max(len(first), 2))]  # as pandas writes
+    if all(map(is_number, first + sheet.sample[1])) and not is_numbering:
+        top, second = ([*map(value_of, row)] for row in sheet.sample[:2])
+        return None if are_years(top) and min(second) <= 1000 else False
     body = sheet[1:]
     below = [body.peek(at) for at in range(max(body.width - len(first), 0), body.width)[:50]]
     pairs = list(zip(first, below, strict=False))
@@ -57,11 +61,8 @@ def has_header(sheet: Sheet, wanted: Sequence[Column] = ()) -> bool | None:
     if len(first) > 2 and first[-1] == "0" and not any([*recur[:-1], *map(is_number, first[:-1])]):
         return True  # pandas calls a column without a name 0
     tops = [cell for cell, cells in pairs if any(map(is_number, cells)) and not are_labels(cells)]
-    if first == [str(at) for at in range(max(len(first), 2))]:
+    if is_numbering:
         return any(map(are_labels, below)) or None
-    if all(map(is_number, first)) and are_years([value_of(cell) for cell in first]):
-        is_alike = all(map(is_number, row := body.sample[0])) and min(map(value_of, row)) > 1000
-        return False if is_alike else None
     if not tops:
         return False if all(recur) else None
     return are_labels(tops)

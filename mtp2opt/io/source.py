@@ -154,6 +154,11 @@ def _refuse_bare_formulas(data: bytes, name: str, page: Any, rows: list[Any]) ->
     """Refuse a formula that was saved without its result, and so reads as a blank."""
     if not (last := max((at for at, row in enumerate(rows, 1) if None in row), default=0)):
         return
+    from zipfile import ZipFile
+
+    with ZipFile(io.BytesIO(data)) as parts:  # no formula's closing tag spares a second reading
+        if not any(b"f>" in parts.read(part) for part in parts.namelist() if "sheets/" in part):
+            return
     typed = _open_workbook(data, results=False)[page.title]
     typed.reset_dimensions()
     cells = (cell for row in typed.iter_rows(max_row=last) for cell in row)

@@ -1,7 +1,7 @@
 """Read a two-way table, telling its labels and totals from its counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Unpack
 
 from mtp2opt.arrays import Floats
@@ -17,7 +17,7 @@ from mtp2opt.io.layout import (
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
 from mtp2opt.labelled.axes import NOUNS, Axis, Order, arrange
-from mtp2opt.labelled.cells import COUNT_NAME, are_labels, is_number, is_text, listing
+from mtp2opt.labelled.cells import COUNT_NAME, TALLY_NAME, are_labels, is_number, is_text, listing
 from mtp2opt.labelled.forms import (
     SAMPLE_COLUMNS,
     SAMPLE_ROWS,
@@ -103,7 +103,7 @@ def read_table(
             read = read or _read_long(sheet, header, bool(long))
         read = read or _read_wide(sheet, header, index)
         orders = zip(read[1], (row_order, column_order), strict=True)
-        axes = [replace(axis, order=order, decimal=sheet.decimal) for axis, order in orders]
+        axes = [axis._replace(order=order, decimal=sheet.decimal) for axis, order in orders]
         values, labels, notes = arrange(read[0], axes, totals)
 
     named = [
@@ -132,13 +132,13 @@ def _read_chosen(
 
 def _read_long(sheet: Sheet, header: bool | None, forced: bool) -> _Read | None:
     """Read the long form, or return None if the table is wide."""
-    # A table of many columns is judged on few rows, to keep the time for this small.
-    few = sheet.only(sheet.ends(SAMPLE_ROWS)) if sheet.width <= SAMPLE_COLUMNS else None
     headed = bool(has_header(sheet)) if header is None else header
     names = take_header(sheet, trusted=True)[0] if headed else [""] * sheet.width
-    rows = few.spelled(range(len(few))) if few else sheet.sample
-    rows = [row for row in rows[headed:] if len(row) >= len(names)]
-    sample = [[row[at] for row in rows] for at in range(min(len(names), SAMPLE_COLUMNS))]
+    # It takes many rows to see a grid in a few columns of numbers.
+    is_plain = TALLY_NAME.fullmatch(names[-1]) and are_labels(sheet.peek(sheet.width - 2)[1:])
+    rows = sheet.sampled if is_plain or sheet.width > SAMPLE_COLUMNS else sheet.ends(SAMPLE_ROWS)
+    whole = [row for row in sheet.spelled(rows)[headed:] if len(row) >= len(names)]
+    sample = [[row[at] for row in whole] for at in range(min(len(names), SAMPLE_COLUMNS))]
     if not (fields := find_long(names[:SAMPLE_COLUMNS], sample, forced=forced)):
         return None
     values, axes, notes = _tally(sheet[int(headed) :], names, fields[:2], fields[2] + 1)
@@ -203,7 +203,7 @@ def _find_labels(
             slip = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
             raise sheet.error(0, f"{slip}; for labels pass --header and --index", 0)
         return bool(index), bool(header)
-    if are_probabilities([cell for row in sheet.sample for cell in row[:20]]):
+    if are_probabilities(row[:20] for row in sheet.sample):
         return bool(above), bool(beside)
     return above, beside
 

@@ -41,12 +41,15 @@ class TextSheet(Sheet):
 
     def with_delimiter(self) -> Self:
         """Choose the delimiter that sets numbers apart, the rarer in ordinary text the better."""
-        starts = [self.records[row].strip(" ")[:400] for row in self.sampled]
-        rows = {}
-        for mark in "\t;|, ":
+        starts = [self.records[row].strip(" ")[:200] for row in self.sampled]
+        rows: dict[str, list[list[str]]] = {mark: [] for mark in "\t;|, "}
+        votes = dict.fromkeys(rows, 0)
+        for mark in filter("".join(starts).__contains__, rows):
             split = replace(self, delimiter=mark)._split(starts)
             rows[mark] = [cells for row in split if len(cells := list(filter(None, row))) > 1]
-        votes = {mark: sum(any(map(is_number, row)) for row in rows[mark]) for mark in rows}
+            votes[mark] = sum(any(map(is_number, row)) for row in rows[mark])
+            if mark != "," and 2 * votes[mark] > len(starts):
+                break
         if not any(votes.values()):
             votes = {mark: len(found) for mark, found in rows.items() if mark != " "}
         best = next((mark for mark in votes if 2 * votes[mark] > max(votes.values())), ",")
@@ -82,9 +85,8 @@ class TextSheet(Sheet):
             while sheet._is_open(records[start]):
                 if (end := next((row for row in ends if row > start), -1)) < 0:
                     raise sheet.error(start, "a quotation mark is not closed")
-                records[start : end + 1] = ["\n".join(sheet.records[start : end + 1])] + [""] * (
-                    end - start
-                )
+                joined = "\n".join(sheet.records[start : end + 1])
+                records[start : end + 1] = [joined] + [""] * (end - start)
         return replace(sheet, records=records).only([k for k, line in enumerate(records) if line])
 
     def _is_open(self, record: str) -> bool:
@@ -114,7 +116,8 @@ class TextSheet(Sheet):
         """Return the cells of some rows. The layout asks for the same few again and again."""
         known = self.seen.setdefault((self.delimiter, self.quote, self.empty_columns), {})
         if new := [row for row in rows if self.records[row] not in known]:
-            known.update(zip(self.only(new).records, self.only(new).rows(), strict=True))
+            part = self if len(new) == len(self) else self.only(new)
+            known.update(zip(part.records, part.rows(), strict=True))
         return [known[self.records[row]] for row in rows]
 
     def _all_rows(self) -> list[Sequence[Any]]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -26,8 +26,7 @@ _OFF_SCALE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """The labels along one side of a table, as text, and what is known of their order."""
 
     noun: str
@@ -60,7 +59,7 @@ def arrange(
     values: Floats, axes: Sequence[Axis], totals: bool | None
 ) -> tuple[Floats, list[Sequence[str] | None], list[str]]:
     """Return a table without its totals and missing levels and in order, its labels, and notes."""
-    axes = [replace(axis, order=as_order(axis)) for axis in axes]
+    axes = [axis._replace(order=_as_order(axis)) for axis in axes]
     margins, notes = _find_totals(values, axes, totals)
     for at, margin in enumerate(margins):
         values = np.delete(values, margin, at) if margin else values
@@ -75,8 +74,8 @@ def arrange(
                     f"the {axis.noun}s have no labels, so {axis.option} ({axis.noun}_order) must "
                     f"list their positions, 1 to {len(labels)}"
                 )
-        if labels is not None and (levels := settle(replace(axis, labels=labels))) != labels:
-            values, remarks = regroup(values, at, replace(axis, labels=labels), levels)
+        if labels is not None and (levels := settle(axis._replace(labels=labels))) != labels:
+            values, remarks = regroup(values, at, axis._replace(labels=labels), levels)
             labels, notes = levels, notes + remarks
         found.append(labels)
     for axis, labels in zip(axes[1:], found[1:], strict=True):
@@ -86,7 +85,7 @@ def arrange(
     return values, found, notes
 
 
-def as_order(axis: Axis) -> list[str] | str | None:
+def _as_order(axis: Axis) -> list[str] | str | None:
     """Check the user's order, and spell its labels as text."""
     order = axis.order
     if order is None or (isinstance(order, str) and order == "given"):
@@ -124,8 +123,8 @@ def settle(axis: Axis) -> list[str]:
     keys = list(map(axis.key, levels))
     if not axis.listed and all(map(is_number, levels)):  # "1" and "1.0" are one level
         return [label for _, label in sorted(dict(zip(keys, levels, strict=True)).items())]
-    [(commonest, times)] = Counter(keys).most_common(1)
-    if times > 1:
+    if len(set(keys)) < len(keys):
+        [(commonest, _)] = Counter(keys).most_common(1)
         alike = [label for label, key in zip(levels, keys, strict=True) if key == commonest]
         raise axis.doubt(f"the {axis.noun}s {listing(alike)} may be one level, to be listed once")
     return _in_order(axis, levels) if len(levels) > 1 else levels
@@ -160,7 +159,7 @@ def regroup(values: Floats, at: int, axis: Axis, levels: Sequence[str]) -> tuple
     for k in np.flatnonzero(~kept).tolist():
         if not (_MISSING.fullmatch(labels[k]) or _OFF_SCALE.fullmatch(labels[k])):
             raise InputError(f"the {noun} {labels[k]!r} is not in {axis.option} ({noun}_order)")
-        notes.append(f"{noun} {labels[k]!r} left out, with {lines[k].sum():,.10g} counts")
+        notes.append(f"{noun} {labels[k]!r} left out, with a count of {lines[k].sum():,.10g}")
     if (np.diff(places[kept]) < 0).any():
         notes.append(f"{noun}s put in the order {listing(levels)}")
     used = set(places[kept].tolist())
@@ -186,7 +185,7 @@ def _find_totals(
     margins: list[list[int]] = [[] for _ in axes]
     notes, sums = [], []
     for at, axis in enumerate(() if totals is False else axes):
-        lines, labels = np.moveaxis(values, at, 0), axis.labels or []
+        lines, labels = values.swapaxes(0, at), axis.labels or []
         levels = axis.order if isinstance(axis.order, list) else ()
         margins[at] = [k for k, name in enumerate(labels) if is_total(name) and name not in levels]
         if len(margins[at]) == len(lines):
@@ -218,4 +217,4 @@ def _find_totals(
 
 
 def _is_sum(line: Floats, others: Floats) -> bool:
-    return bool(line.any()) and np.allclose(others.sum(axis=0), line, rtol=1e-6, atol=0)
+    return bool((abs(others.sum(axis=0) - line) <= 1e-6 * abs(line)).all() and line.any())

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 _SPACING = " \u00a0\u202f\u2009'’"
+_STARTS = "0123456789-+−.,"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 
 
@@ -34,7 +36,11 @@ _FORMULA = re.compile(r"'*\s*[-=+@]|'*[\t\r]")
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a finite number under either decimal mark."""
-    return bool(SPELLING["."].fullmatch(cell) or SPELLING[","].fullmatch(cell))
+    if cell.isdecimal():
+        return cell.isascii()
+    return cell[:1] in _STARTS and bool(
+        SPELLING["."].fullmatch(cell) or SPELLING[","].fullmatch(cell)
+    )
 
 
 def is_missing(cell: str) -> bool:
@@ -54,12 +60,15 @@ def is_total(cell: str) -> bool:
 
 def are_labels(cells: Sequence[str]) -> bool:
     """Tell labels (mostly text, or with a class like "3+") from numbers with a slip in them."""
-    texts = [cell for cell in cells if is_text(cell)]
-    return len(texts) > sum(map(is_number, cells)) or any(map(_RANGE.fullmatch, texts))
+    others = list(filterfalse(is_number, cells))
+    texts = list(filterfalse(is_missing, others))
+    return len(texts) > len(cells) - len(others) or any(map(_RANGE.fullmatch, texts))
 
 
 def value_of(cell: str, decimal: str | None = None) -> float:
     """Return the value of a cell that `is_number`, preferring the given decimal mark."""
+    if cell.isdecimal():
+        return float(cell)
     mark = next(mark for mark in (decimal or ".", ",", ".") if SPELLING[mark].fullmatch(cell))
     return float(cell.translate(TO_PLAIN[mark]))
 

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain, pairwise
 
 from mtp2opt.errors import InputError
 from mtp2opt.labelled.cells import (
@@ -64,9 +63,10 @@ def holds_labels(corner: str, cells: Cells, across: Cells) -> bool | None:
     return None if is_series(names) or (is_sorted and cells[1:] and leaves_a_table) else False
 
 
-def are_probabilities(cells: Cells) -> bool:
+def are_probabilities(rows: Iterable[Cells]) -> bool:
     """Tell whether the numbers among some cells could be part of a pmf, and so not labels."""
-    return sum(abs(value_of(cell)) for cell in cells if is_number(cell)) < 1 + 1e-6
+    values = map(value_of, filter(is_number, chain.from_iterable(rows)))
+    return all(total < 1 + 1e-6 for total in accumulate(map(abs, values)))
 
 
 def labels_or_counts(noun: str, cells: Cells) -> str:
@@ -85,10 +85,10 @@ def _is_scale(values: list[float]) -> bool:
     """Tell whether numbers go in even steps, as counts rarely do, or are years."""
     if len(values) < 3:
         return are_years(values)
-    steps = np.diff(values[:19])  # a sample of a long column has a gap after these
+    steps = [b - a for a, b in pairwise(values[:19])]  # a sampled column has a gap after these
     # Falling counts are common along the edge of a totally positive table.
-    is_even = steps[0] != 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
-    return bool(is_even and (steps[0] > 0 or len(steps) > 2)) or are_years(values)
+    is_even = steps[0] != 0 and all(math.isclose(step, steps[0], rel_tol=1e-6) for step in steps)
+    return (is_even and (steps[0] > 0 or len(steps) > 2)) or are_years(values)
 
 
 def is_serial(cells: Cells) -> bool:
@@ -116,14 +116,9 @@ def find_long(names: Cells, columns: Sequence[Cells], *, forced: bool = False) -
         return fields
     shown = f"the columns {listing(names, 8)}" if any(names) else "the columns"
     settling = "--long or --wide" if len(fields) == 3 else "--wide for a table as it stands"
-    shell = (
-        "; a wide table has text only in its first row and column"
-        if verdict
-        else f", or pass {settling}"
-    )
-    python = (
-        "" if verdict else "; index=True or False means a wide table with or without row labels"
-    )
+    shell, python = f", or pass {settling}", "; index=True or False means a wide table"
+    if any(are_labels(column[:30]) for column in columns[1:]):
+        shell, python = "; a wide table has text only in its first row and column", ""
     raise InputError(
         f"{shown} may list observations or a long form (row, column, count): choose two with "
         f"--columns A,B and any counts with --weights{shell} "
@@ -136,7 +131,7 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
     if size < 3 or len(fields) < 2 or all(map(is_number, names[1:])):
         return False
     heads = [column[:30] for column in columns]
-    worded = [sum(map(is_text, head)) > len(head) / 2 for head in heads]
+    worded = [sum(map(is_text, head[:9])) > len(head[:9]) / 2 for head in heads]
     if any(worded[1:]):
         # Where cells repeat, the last column may as well be a measurement as a count.
         pairs = set(zip(columns[fields[0]], columns[fields[1]], strict=True))
@@ -145,13 +140,15 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
     levels = [len(set(column)) for column in columns]
     runs = [fields[k : k + n] for n in (2, 3) for k in range(len(fields) - n + 1)]
     keys = [run for run in runs if len(run) < len(fields) and max(levels[at] for at in run) < size]
-    has_grid = any(_lists_a_grid([columns[at] for at in run]) for run in keys)
+    has_grid = any(
+        _lists_a_grid([columns[at] for at in run], [levels[at] for at in run]) for run in keys
+    )
     if are_labels(heads[0]) and levels[0] == size:  # row labels
         return None if named and has_grid else False
     is_dense = fields[:2] in keys and levels[fields[0]] * levels[fields[1]] <= 2 * size
     if (named or are_labels(heads[0])) and (has_grid or is_dense):
         return True
-    if are_probabilities([cell for head in heads for cell in head]):
+    if are_probabilities(heads):
         return False
     # Small counts have few values too, but include 0.
     codes = [at for at in fields if 1 < levels[at] <= min(10, size / 4)]
@@ -160,11 +157,10 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
     return None if has_grid or lists_codes or worded[0] or (named and len(fields) > 2) else False
 
 
-def _lists_a_grid(columns: Sequence[Cells]) -> bool:
+def _lists_a_grid(columns: Sequence[Cells], levels: list[int]) -> bool:
     """Tell whether columns list distinct combinations of a few values, as counts rarely would."""
     cells = list(zip(*columns, strict=True))
-    size, levels = len(cells), [len(set(column)) for column in columns]
-    if size < 4 or min(levels) < 2 or len(set(cells)) < size:
+    if (size := len(cells)) < 4 or len(set(cells)) < size or min(levels) < 2:
         return False
     # Combinations drawn at random would repeat about size² / (2 room) times.
     room = math.prod(levels)

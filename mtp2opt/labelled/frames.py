@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
@@ -93,18 +92,21 @@ def as_table(
             raise InputError("index applies only to a DataFrame; an array has no labels")
         axes, notes, totals = [Axis(noun, None) for noun in NOUNS], [], bool(totals)
     orders = [_listed(order) for order in (row_order, column_order)]
-    axes = [replace(axis, order=order) for axis, order in zip(axes, orders, strict=True)]
+    axes = [axis._replace(order=order) for axis, order in zip(axes, orders, strict=True)]
     values, levels, remarks = arrange(values, axes, totals)
     rows, columns = map(_restore, sides, levels, orders, values.shape)
     is_labelled = any(levels) or is_frame(table)
     return Labelled(values, (rows, columns) if is_labelled else None, (*notes, *remarks))
 
 
-def align(table: Any, labels: Labels, name: str) -> Floats:
+def align(table: Any, labels: Labels, name: str, notes: Sequence[str] = ()) -> Floats:
     """Convert an answer, or weights, that goes with a table whose labels `as_table` gave.
 
     A DataFrame is matched by label, and loses the rows and columns that the table lacks. An array,
     or a side without labels, is taken as it stands. Any values pass, even NaN.
+
+    Weights are laid out like the user's table, not like the result. So pass the table's `notes`
+    with them: if it was rearranged, they must have labels.
 
     Examples
     --------
@@ -112,14 +114,22 @@ def align(table: Any, labels: Labels, name: str) -> Floats:
     >>> align(pd.DataFrame({"b": [1, 2], "a": [3, 4]}), (range(2), ["a", "b"]), "pmf").tolist()
     [[3.0, 1.0], [4.0, 2.0]]
     """
-    if labels is None or not is_frame(table):
+    if labels is None:
         return as_floats(table, name)
-    rows, columns = _sides(table)
     wanted = [_texts(side) for side in labels]
-    if rows is None and _texts(columns)[0] not in wanted[1] and len(columns) > len(wanted[1]):
+    rows, columns = _sides(table) if is_frame(table) else (None, None)
+    has_spare_column = rows is None and columns is not None and len(columns) > len(wanted[1])
+    if has_spare_column and _texts(columns)[0] not in wanted[1]:
         rows, columns, table = _cells(table)[:, 0], columns[1:], _cells(table)[:, 1:]
     own = [None if _is_positions(side) else _texts(side) for side in (rows, columns)]
-    return match(as_floats(table, name), own, wanted, name)
+    values = as_floats(table, name)
+    is_matched = [side or _is_positions(levels) for side, levels in zip(own, wanted, strict=True)]
+    if notes and values.size > 1 and not all(is_matched):
+        raise InputError(
+            f"the table was rearranged ({notes[0]}), so give {name} as a DataFrame with the same "
+            "labels, or arrange both beforehand"
+        )
+    return match(values, own, wanted, name)
 
 
 def match(
@@ -257,11 +267,12 @@ def _variables(columns: Sequence[Any]) -> tuple[list[Axis], list[Any], list[Ints
     """Return for each column of observations its axis, its distinct values, and its codes."""
     axes, sides, codes = [], [], []
     for noun, column in zip(NOUNS, columns, strict=True):
-        distinct, code = encode(column.to_list())
+        declared = categories_of(column) or []  # a level stays a level though no line has it
+        distinct, code = encode(declared + column.to_list())
         labels, merged = encode(_texts(distinct))
         axes.append(Axis(noun, labels, categories=_categories(column)))
         sides.append(_side(column, distinct))
-        codes.append(merged[code])
+        codes.append(merged[code[len(declared) :]])
     return axes, sides, codes
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import TypeVar
@@ -50,17 +49,17 @@ def tally(
     """
     shape = tuple(len(axis.labels or ()) for axis in axes)
     check_cells(shape, "group the values first, or fit them as samples")
-    found, places = [], []
+    found, places, is_arranged = [], [], weights is not None and _is_arranged(codes, weights)
     for at, (axis, code) in enumerate(zip(axes, codes, strict=True)):
         labels, order = axis.labels or [], None
         if weights is None:
             labels = [label or "NA" for label in labels]
-        elif are_labels(labels) or not any(map(is_number, labels)):
+        elif is_arranged and not axis.categories and not _are_codes(labels):
             order = _order_of_appearance(len(labels), code, codes[at - 1])
         found.append(
-            replace(axis, labels=[labels[k] for k in order])
+            axis._replace(labels=[labels[k] for k in order])
             if order
-            else replace(axis, labels=labels, listed=False)
+            else axis._replace(labels=labels, listed=False)
         )
         places.append(np.argsort(order)[code] if order else code)
     cells = np.ravel_multi_index(places, shape)
@@ -71,6 +70,16 @@ def tally(
     if repeats and any("" in (axis.labels or ()) for axis in axes):
         raise InputError("a blank label may stand for the one above it: fill it in, or write NA")
     return table, found, [f"{repeats} repeated cell(s) added up"] if repeats else []
+
+
+def _are_codes(labels: Sequence[str]) -> bool:
+    return any(map(is_number, labels)) and not are_labels(labels)
+
+
+def _is_arranged(codes: Sequence[Ints], weights: Floats) -> bool:
+    """Tell whether the lines go level by level on some axis, and are not just sorted by count."""
+    is_by_count = len(weights) > 3 and weights[0] > weights[-1] and (np.diff(weights) <= 0).all()
+    return not is_by_count and any((np.diff(code) >= 0).all() for code in codes)
 
 
 def _order_of_appearance(size: int, codes: Ints, groups: Ints) -> list[int] | None:
