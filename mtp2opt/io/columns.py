@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.layout import Column, data_block, find_column, named_columns
+from mtp2opt.io.layout import Column, data_block, find_column, named_columns, without_total
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
-from mtp2opt.labelled.cells import are_labels, is_missing, is_total, listing
+from mtp2opt.labelled.cells import are_labels, is_missing, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +64,7 @@ def read_columns(
     """
     sheet = data_block(open_sheet(source, **file_format))
     names, body = named_columns(sheet, header, columns)
-    if totals is not False and len(body) > 1:
-        body = _without_total(body)
+    body = body if totals is False else without_total(body)
 
     chosen = _choose(sheet, names, columns)
     worded = sorted({at for k, at in enumerate(chosen) if k in text or are_labels(body.peek(at))})
@@ -82,14 +81,6 @@ def read_columns(
     return Columns(
         tuple(arrays[at] for at in chosen), tuple(names[at] for at in chosen), description
     )
-
-
-def _without_total(body: Sheet) -> Sheet:
-    for at, label in enumerate(body.sample[-1]):
-        # "All" is as likely to be a category.
-        if is_total(label) and label.lower() != "all" and body.peek(at).count(label) == 1:
-            return body[:-1].noting(f"last row {label!r} left out (see --no-totals)")
-    return body
 
 
 def _choose(sheet: Sheet, names: list[str], columns: tuple[Column, ...]) -> list[int]:

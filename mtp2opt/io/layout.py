@@ -13,6 +13,7 @@ from mtp2opt.labelled.cells import (
     either,
     is_number,
     is_text,
+    is_total,
     listing,
     value_of,
 )
@@ -20,6 +21,7 @@ from mtp2opt.labelled.forms import are_years, is_serial
 
 Column = str | int | None
 _MAX_TITLE_LINES = 15
+_IN_COLUMNS = re.compile(r"[^#]*\S  +\S")
 _FOOTNOTE = re.compile(r'[\s,;"]*([#*]|(sources?|notes?)\b.*:)', re.I)
 
 
@@ -107,6 +109,15 @@ def take_header(sheet: Sheet, *, trusted: bool = False) -> tuple[list[str], Shee
     return ["", *names[1:]] if names[0] == "Unnamed: 0" else names, body
 
 
+def without_total(body: Sheet) -> Sheet:
+    """Leave out the total below a list of records."""
+    for at, label in enumerate(body.sample[-1] if len(body) > 1 else ()):
+        # "All" is as likely to be a category.
+        if is_total(label) and label.lower() != "all" and body.peek(at).count(label) == 1:
+            return body[:-1].noting(f"last row {label!r} left out (see --no-totals)")
+    return body
+
+
 def find_column(sheet: Sheet, names: list[str], wanted: str | int) -> int:
     """Return the index of a column given by name, or by position counting from 1."""
     if isinstance(wanted, str):
@@ -152,6 +163,10 @@ def _without_prose(sheet: Sheet) -> Sheet:
     while stop > start + 1 and _is_footnote(sheet, stop - 1):
         stop -= 1
     block = sheet[start:stop]
+    for row in range(start if sheet.delimiter == " " else 0):
+        if _IN_COLUMNS.match(sheet.line(row)) and all(map(is_number, block.sample[0][1:])):
+            problem = "may be a title, or labels with spaces in them: put quotes around those"
+            raise sheet.error(row, f"this {problem}, or pass --skip {block.lines[0] - 1}")
     for kind, rows in (("title", range(start)), ("footnote", range(stop, len(sheet)))):
         if rows:
             texts = [sheet.line(row).strip(sheet.delimiter + ' "') for row in rows]

@@ -13,6 +13,7 @@ from mtp2opt.io.layout import (
     has_marked_header,
     named_columns,
     take_header,
+    without_total,
 )
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
@@ -95,6 +96,8 @@ def read_table(
         raise InputError("--weights needs --columns")
     if columns is not None and (index is not None or long is False):
         raise InputError("--wide and --index do not go with --columns")
+    if columns is not None and totals is not False:
+        sheet = without_total(sheet)
     if sheet.is_array:  # plain counts, unless told otherwise
         header, index, totals = bool(header), bool(index), bool(totals)
     with sheet.naming():
@@ -203,7 +206,7 @@ def _find_labels(
             slip = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
             raise sheet.error(0, f"{slip}; for labels pass --header and --index", 0)
         return bool(index), bool(header)
-    if are_probabilities(row[:20] for row in sheet.sample):
+    if are_probabilities(row[:20] for row in sheet.sample[bool(above) :]):
         return bool(above), bool(beside)
     return above, beside
 

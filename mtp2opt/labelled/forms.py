@@ -23,6 +23,7 @@ from mtp2opt.labelled.ranks import is_alphabetical, is_series, rises
 Cells = Sequence[str]
 # How much of a table `find_long` should see.
 SAMPLE_ROWS, SAMPLE_COLUMNS = 5000, 12
+_ROUND = {digits * 10**power for digits in (0, 1, 2, 5, 25) for power in range(7)}
 _UNNAMED = re.compile(r"|Unnamed: 0|rownames")
 
 
@@ -42,14 +43,11 @@ def holds_labels(corner: str, cells: Cells, across: Cells) -> bool | None:
         return False
     values = [value_of(cell) for cell in cells]
     if is_number(corner) and (numeric or is_series([corner, *names])):
-        is_scale = _is_scale([value_of(corner), *values]) or (_is_scale(values) and values[2:])
-        # A 0 may fill the corner between two scales.
-        fills = value_of(corner) == 0 and numeric and len(cells) + len(names) > 4
-        return (
-            None
-            if is_scale or (fills and rises(values) and rises([*map(value_of, names)]))
-            else False
-        )
+        edge, other = [value_of(corner), *values], [*map(value_of, filter(is_number, names))]
+        is_scale = _is_scale(edge) or (_is_scale(values) and values[2:])
+        fills_corner = edge[0] == 0 and numeric and len(values + other) > 4 and rises(other)
+        stands_out = values[1:] and other[1:] and _are_whole(other) and not _are_whole(values)
+        return None if is_scale or ((fills_corner or stands_out) and rises(edge)) else False
     if len(names) == 1 and TALLY_NAME.fullmatch(names[0]):
         return None
     if len(set(values)) < len(values) or is_series([corner, *names]):
@@ -82,13 +80,19 @@ def are_years(values: Sequence[float]) -> bool:
 
 
 def _is_scale(values: list[float]) -> bool:
-    """Tell whether numbers go in even steps, as counts rarely do, or are years."""
+    """Tell whether numbers go evenly, like 1, 2, 5, 10 or like years, as counts rarely do."""
     if len(values) < 3:
         return are_years(values)
+    if len(values) > 3 and rises(values) and values[-1] >= 10 and _ROUND.issuperset(values):
+        return True
     steps = [b - a for a, b in pairwise(values[:19])]  # a sampled column has a gap after these
     # Falling counts are common along the edge of a totally positive table.
     is_even = steps[0] != 0 and all(math.isclose(step, steps[0], rel_tol=1e-6) for step in steps)
     return (is_even and (steps[0] > 0 or len(steps) > 2)) or are_years(values)
+
+
+def _are_whole(values: list[float]) -> bool:
+    return all(value % 1 == 0 for value in values)
 
 
 def is_serial(cells: Cells) -> bool:
@@ -137,6 +141,8 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
         pairs = set(zip(columns[fields[0]], columns[fields[1]], strict=True))
         counts_lines = len(pairs) == size or TALLY_NAME.fullmatch(names[fields[-1]])
         return True if len(fields) != 3 or (counts_lines and not worded[fields[-1]]) else None
+    if names[1] and not names[0] and are_probabilities(heads[1:]):  # a fit, as we write it
+        return False
     levels = [len(set(column)) for column in columns]
     runs = [fields[k : k + n] for n in (2, 3) for k in range(len(fields) - n + 1)]
     keys = [run for run in runs if len(run) < len(fields) and max(levels[at] for at in run) < size]

@@ -118,9 +118,9 @@ def align(table: Any, labels: Labels, name: str, notes: Sequence[str] = ()) -> F
         return as_floats(table, name)
     wanted = [_texts(side) for side in labels]
     rows, columns = _sides(table) if is_frame(table) else (None, None)
-    has_spare_column = rows is None and columns is not None and len(columns) > len(wanted[1])
-    if has_spare_column and _texts(columns)[0] not in wanted[1]:
-        rows, columns, table = _cells(table)[:, 0], columns[1:], _cells(table)[:, 1:]
+    names = [] if columns is None else _texts(columns)
+    if rows is None and len(names) > len(wanted[1]) and names[0] not in wanted[1]:
+        rows, columns, table = _cells(table)[:, 0], names[1:], _cells(table)[:, 1:]
     own = [None if _is_positions(side) else _texts(side) for side in (rows, columns)]
     values = as_floats(table, name)
     is_matched = [side or _is_positions(levels) for side, levels in zip(own, wanted, strict=True)]
@@ -231,7 +231,7 @@ def _read_frame(
     cells, (rows, columns) = _cells(frame), _sides(frame)
     notes: list[str] = []
     names = [""] * len(columns) if _is_positions(columns) else _texts(columns)
-    # polars counts in this type, and pivots in the order in which the values happen to come.
+    # polars counts in this type, and then lists the levels in no particular order.
     counted = [str(kind) == "UInt32" and not hasattr(frame, "iloc") for kind in frame.dtypes]
     is_pivot = len(counted) > 1 and all(counted[1:]) and not counted[0]
 
@@ -242,6 +242,7 @@ def _read_frame(
             axes, sides, codes = _variables([cells[:, at] for at in fields[:2]])
             counts = as_finite(cells[:, fields[2]], name, signed=signed)
             values, axes, notes = tally(axes, codes, counts)
+            axes = [axis._replace(listed=axis.listed and not counted[fields[2]]) for axis in axes]
             return values, axes, sides, ["read as a long form", *notes]
         corner, *side = [names[0], *sample[0]] if any(names) else sample[0]
         index = is_pivot or (len(names) > 1 and holds_labels(corner, side, names[1:]))

@@ -12,6 +12,7 @@ from mtp2opt.arrays import Floats, Ints, check_cells
 from mtp2opt.errors import InputError
 from mtp2opt.labelled.axes import Axis
 from mtp2opt.labelled.cells import COUNT_NAME, TALLY_NAME, are_labels, is_number, listing
+from mtp2opt.labelled.ranks import is_series
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -54,7 +55,7 @@ def tally(
         labels, order = axis.labels or [], None
         if weights is None:
             labels = [label or "NA" for label in labels]
-        elif is_arranged and not axis.categories and not _are_codes(labels):
+        elif is_arranged and not _has_own_order(axis, len(code)):
             order = _order_of_appearance(len(labels), code, codes[at - 1])
         found.append(
             axis._replace(labels=[labels[k] for k in order])
@@ -72,8 +73,11 @@ def tally(
     return table, found, [f"{repeats} repeated cell(s) added up"] if repeats else []
 
 
-def _are_codes(labels: Sequence[str]) -> bool:
-    return any(map(is_number, labels)) and not are_labels(labels)
+def _has_own_order(axis: Axis, lines: int) -> bool:
+    """Tell whether the labels count for more than the order of the lines, which may be chance."""
+    labels = axis.labels or []
+    are_codes = any(map(is_number, labels)) and not are_labels(labels)
+    return bool(axis.categories) or are_codes or (lines < 9 and is_series(labels))
 
 
 def _is_arranged(codes: Sequence[Ints], weights: Floats) -> bool:

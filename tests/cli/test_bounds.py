@@ -63,6 +63,7 @@ def test_example():
     result = json.loads(run("--example", "census", "--top", 1, "--json").stdout)
     assert [row["symbol"].upper() for row in result["top"]] == ["SMITH"]
     assert result["radius"] == pytest.approx(3.163136937e-5, rel=1e-4)
+    assert result["unseen_high"] * result["n"] > 31_860  # the bearers of the last name listed
 
 
 @pytest.mark.parametrize(

@@ -72,12 +72,12 @@ def test_labelled_counts(saved, text):
     [
         (",1,2,4\n10,5,1200,3\n20,7,8,0\n", ("10", "20"), ("1", "2", "4")),
         ("x,1,2,4\n10,5,1200,3\n20,7,8,0\n", ("10", "20"), ("1", "2", "4")),
-        ('"","4","1","2"\n"2",5,1200,3\n"1",7,8,0\n', ("2", "1"), ("4", "1", "2")),
+        ('"","4","2","1"\n"2",5,1200,3\n"1",7,8,0\n', ("2", "1"), ("4", "2", "1")),
         ('"1" "2" "4"\n"1" 5 1200 3\n"2" 7 8 0\n', ("1", "2"), ("1", "2", "4")),
         ('"1","2","4"\n5,1200,3\n7,8,0\n', None, ("1", "2", "4")),
         ("0,1,2+\n5,1200,3\n7,8,0\n", None, ("0", "1", "2+")),
         ("young,5,1200,3\nold,7,8,0\n", ROWS, None),
-        (";a.b;c,d;e\n0,5;5,0;1200;3\n1,5;7;8;0\n", ("0,5", "1,5"), ("a.b", "c,d", "e")),
+        (";e;c,d;a.b\n0,5;5,0;1200;3\n1,5;7;8;0\n", ("0,5", "1,5"), ("e", "c,d", "a.b")),
         ("x,y,count\n10,4,0\n9,2,1200\n9,1,5\n9,4,3\n10,1,7\n10,2,8\n", ("9", "10"), tuple("124")),
     ],
 )
@@ -96,20 +96,26 @@ def test_what_pandas_writes(tmp_path):
         assert contents(read_table(tmp_path / "t.csv")) == ((frame / 2).values.tolist(), *labels)
 
 
-def test_bare_numbers_are_all_counts_until_told_otherwise(saved):
+def test_bare_numbers_that_may_be_labels_are_read_as_told(saved):
     path = saved("1,2,3\n1,5,6\n2,7,9\n")
-    assert read_table(path).values.shape == (3, 3)
-    assert "--header" in read_table(path).description
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read_table(path)
+    assert read_table(path, header=False, totals=False).values.shape == (3, 3)
     labelled = read_table(path, header=True, index=True)
     assert contents(labelled) == ([[5, 6], [7, 9]], ("1", "2"), ("2", "3"))
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_any_table_of_bare_counts_is_read_as_it_stands(saved, seed):
-    rng = np.random.default_rng(seed)
-    counts = rng.poisson(rng.choice([0.5, 2, 500]), rng.integers(1, 7, size=2))
-    text = pd.DataFrame(counts).to_csv(header=False, index=False)
-    assert read_table(saved(text)).values.tolist() == counts.tolist()
+def test_bare_counts_are_read_as_they_stand_and_seldom_asked_about(saved):
+    asked = 0
+    for rng in map(np.random.default_rng, range(200)):
+        counts = rng.poisson(rng.choice([0.5, 2, 500]), rng.integers(1, 7, size=2))
+        path = saved(pd.DataFrame(counts).to_csv(header=False, index=False))
+        try:
+            table = read_table(path)
+        except InputError:
+            table, asked = read_table(path, header=False, index=False, totals=False), asked + 1
+        assert table.values.tolist() == counts.tolist()
+    assert asked <= 2
 
 
 def test_a_few_counts_that_make_distinct_pairs_stay_counts(saved):
@@ -131,9 +137,7 @@ def test_a_stacked_frame_is_never_read_as_wide_without_a_word(saved, rows, colum
     data = series.reset_index() if form == "numbered" else series
     path = saved(data.to_csv(header=form != "headerless"))
     all_numbers = rows != ROWS and columns != COLUMNS
-    if all_numbers and form == "headerless" and min(columns) >= 0:
-        assert "see --long" in read_table(path).description
-    elif all_numbers:
+    if all_numbers:
         with pytest.raises(InputError, match="--long or --wide"):
             read_table(path)
     assert read_table(path, long=all_numbers or None).values.tolist() == COUNTS
@@ -143,7 +147,8 @@ def test_a_large_sparse_long_form_is_noticed(saved):
     rng = np.random.default_rng(0)
     counts = rng.poisson(0.3, (50, 60))
     lines = [f"{i},{j},{counts[i, j]}" for i, j in rng.permutation(np.argwhere(counts))]
-    assert "see --long" in read_table(saved("\n".join(lines))).description
+    with pytest.raises(InputError, match="--long or --wide"):
+        read_table(saved("\n".join(lines)))
     assert read_table(saved("\n".join(lines)), long=True).values.tolist() == counts.tolist()
     narrow = counts.reshape(-1, 3)
     text = pd.DataFrame(narrow).to_csv(header=False, index=False)
@@ -189,17 +194,30 @@ def test_the_description_says_what_was_left_out(saved):
         (",None,Some,All\na,4,3,1\n", "--no-totals", {"totals": False}, [[4, 3, 1]]),
         ("1 2\n1 4 3\n2 1 9\n", "--header", {"header": True}, [[4, 3], [1, 9]]),
         ("x,y,z\n1,1,4\n1,2,3\n2,1,1\n2,2,9\n", "--long", {"long": True}, [[4, 3], [1, 9]]),
-        ("1,high,1\n1,low,2\n1,mid,3\n", "alphabetical", {"column_order": COLUMNS}, [[2, 3, 1]]),
+        ("1,ice,1\n1,rain,2\n1,sun,3\n", "alphabetical", {"column_order": "given"}, [[1, 2, 3]]),
         (
-            "1,b,1\n1,a,2\n2,a,3\n2,b,4\n",
+            "1,2,5,10\n9,4,4,1\n2,3,3,8\n",
+            "--header",
+            {"header": True},
+            [[9, 4, 4, 1], [2, 3, 3, 8]],
+        ),
+        ("0.1,9,4\n0.3,2,3\n1.5,1,8\n", "--index", {"index": True}, [[9, 4], [2, 3], [1, 8]]),
+        (
+            "b  low  very high\na\n1    4    3\n3    1    9\n",
+            "labels with spaces.* --skip 2",
+            {"skip": 2, "index": True},
+            [[4, 3], [1, 9]],
+        ),
+        (
+            "1,wet,1\n1,dry,2\n2,dry,3\n2,wet,4\n",
             "--column-order",
-            {"column_order": "ab"},
+            {"column_order": ["dry", "wet"]},
             [[2, 1], [3, 4]],
         ),
         (
-            "1,a,1\n1,c,2\n2,a,3\n2,b,4\n",
+            "1,dry,1\n1,wet,2\n2,dry,3\n2,damp,4\n",
             "no single",
-            {"column_order": "abc"},
+            {"column_order": ["dry", "damp", "wet"]},
             [[1, 0, 2], [3, 4, 0]],
         ),
     ],
@@ -234,8 +252,9 @@ def test_a_bad_cell_is_named_wherever_it_is(saved, cell, cause, row, column):
         ("a,1\nb,2,3,4\nc,5,6,7\n", "line 1: ragged"),
         ("1,2\n" * 50 + "1,2,3\n" + "1,2\n" * 50, "line 51: ragged"),
         ("1,5;2.5\n3;4\n", "decimal mark"),
-        ('a,b\n"1,2\n3,4\n', "line 2: a quotation mark"),
-        ("x,y,n\n1,1,5\n1,2,6\n2,1,7\n2x,2,8\n", "line 5, column 1: '2x' is text"),
+        ('a,b\n"1,2\n3,4\n', "line 2, column 1: '\"1' is text"),
+        ('"age,low,high\nyoung,1,2\nold,3,4\n', "line 1: a quotation mark"),
+        ("x,y,n\n1,1,5\n1,2,6\n2,1,7\n2x,2,8\n", "the row '2x' is text among numbers"),
     ],
 )
 def test_bad_files(saved, text, message):

@@ -1,4 +1,5 @@
 import csv
+import subprocess
 import sys
 
 import numpy as np
@@ -27,7 +28,7 @@ def test_a_written_pmf_reads_back_exactly(tmp_path, suffix):
             for size in shape
         )
         write_table(path, pmf, row_labels=rows, column_labels=columns)
-        table = read_table(path)
+        table = read_table(path, row_order=rows, column_order=columns)
         assert (table.row_labels, table.column_labels) == (rows, columns)
         np.testing.assert_array_equal(table.values, pmf)
 
@@ -99,3 +100,27 @@ def test_redirected_standard_input_is_an_input_too(saved, monkeypatch):
         monkeypatch.setattr(sys, "stdin", stdin)
         with pytest.raises(InputError, match="is the input"):
             atomic_outputs(data=source, inputs=["-"]).__enter__()
+
+
+def test_a_new_output_has_ordinary_permissions(tmp_path):
+    (ordinary := tmp_path / "ordinary").touch()
+    with atomic_outputs(data=tmp_path / "fit.csv") as (data, _):
+        assert data.parent == tmp_path.resolve()  # so on Windows it inherits the folder's access
+        write_table(data, [[1.0]])
+    assert (tmp_path / "fit.csv").stat().st_mode == ordinary.stat().st_mode
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no limit on a file's size")
+@pytest.mark.parametrize("name", ["fit.csv", "fit.npy", "fit.xlsx"])
+def test_a_failed_write_names_the_file(tmp_path, name):
+    code = (
+        "import resource, sys, numpy; from mtp2opt import io\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+        "try:\n"
+        "    with io.atomic_outputs(data=sys.argv[1]) as (path, _):\n"
+        "        io.write_table(path, numpy.eye(99))\n"
+        "except OSError as error: print(error.filename)"
+    )
+    command = [sys.executable, "-B", "-c", code, tmp_path / name]
+    assert subprocess.check_output(command, text=True).strip() == str(tmp_path / name)
+    assert not list(tmp_path.iterdir())
