@@ -196,8 +196,13 @@ def _find_labels(
         )
     if not top:
         return is_text(corner) or marked, False
+    is_pmf = all(map(is_number, top)) and are_probabilities(row[1:] for row in sheet.sample)
+    if corner and is_pmf and _has_quoted_side(sheet):  # a fit without column labels
+        return False, True
     above = marked or holds_labels(corner, top, side)
     quoted = _has_quoted_side(sheet[1:] if above or header else sheet)
+    if marked and corner and not quoted and are_probabilities(sheet.sample[1:]):
+        return True, False  # a fit without row labels
     beside = quoted or (marked and not corner) or holds_labels(corner, side, top)
     if not is_number(corner) and all(map(is_number, top + side)) and not (marked or quoted):
         if above and beside:
@@ -205,8 +210,8 @@ def _find_labels(
         if header is None and index is None and (is_text(corner) or not corner):
             slip = f"{listing([corner])} is text, not a number" if corner else "the cell is blank"
             raise sheet.error(0, f"{slip}; for labels pass --header and --index", 0)
-        return bool(index), bool(header)
-    if are_probabilities(row[:20] for row in sheet.sample[bool(above) :]):
+        return bool(index) and (above or None), bool(header) and (beside or None)
+    if are_probabilities(row[bool(beside) : 20] for row in sheet.sample[bool(above) :]):
         return bool(above), bool(beside)
     return above, beside
 

@@ -56,7 +56,7 @@ def holds_labels(corner: str, cells: Cells, across: Cells) -> bool | None:
     as_text = len(cells) > 2 and is_alphabetical(cells) and not falls
     is_sorted = rises(values) or _is_scale(values) or as_text
     if numeric and names:
-        return (len(cells) + len(names) > 2 and (is_sorted or falls)) or None
+        return (len(cells) + len(names) > 2 and (is_sorted or (falls and not corner))) or None
     leaves_a_table = len(names) > 1 or len(cells) > 2 or (cells[1:] and values[1] == values[0] + 1)
     return None if is_series(names) or (is_sorted and cells[1:] and leaves_a_table) else False
 
@@ -141,7 +141,7 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
         pairs = set(zip(columns[fields[0]], columns[fields[1]], strict=True))
         counts_lines = len(pairs) == size or TALLY_NAME.fullmatch(names[fields[-1]])
         return True if len(fields) != 3 or (counts_lines and not worded[fields[-1]]) else None
-    if names[1] and not names[0] and are_probabilities(heads[1:]):  # a fit, as we write it
+    if are_probabilities(columns[1:]):  # a fit, perhaps beside its row labels
         return False
     levels = [len(set(column)) for column in columns]
     runs = [fields[k : k + n] for n in (2, 3) for k in range(len(fields) - n + 1)]
@@ -154,12 +154,11 @@ def _is_long(names: Cells, columns: Sequence[Cells], fields: list[int], named: b
     is_dense = fields[:2] in keys and levels[fields[0]] * levels[fields[1]] <= 2 * size
     if (named or are_labels(heads[0])) and (has_grid or is_dense):
         return True
-    if are_probabilities(heads):
-        return False
-    # Small counts have few values too, but include 0.
-    codes = [at for at in fields if 1 < levels[at] <= min(10, size / 4)]
+    # Codes repeat. Small counts do too, but they include 0, and a header makes codes likelier.
+    repeats = [2 if any(names) and "0" not in column else 4 for column in columns]
+    codes = [at for at in fields if 1 < levels[at] <= min(10, size / repeats[at])]
     codes = [at for at in codes if any(names) or "0" not in columns[at]]
-    lists_codes = len(codes) > 1 and size >= max(12, 4 * len(names))
+    lists_codes = len(codes) > 1 and size >= max(6 if any(names) else 12, 3 * len(names))
     return None if has_grid or lists_codes or worded[0] or (named and len(fields) > 2) else False
 
 

@@ -25,6 +25,7 @@ _SCALES = [
         "none few some many most all",
         "first second third fourth fifth",
         "i ii iii iv v vi vii viii ix x",
+        "mon tue wed thu fri sat sun",
         "jan feb mar apr may jun jul aug sep oct nov dec",
     )
 ]

@@ -155,6 +155,11 @@ def test_a_large_sparse_long_form_is_noticed(saved):
     assert read_table(saved(text)).values.tolist() == narrow.tolist()
 
 
+def test_a_header_does_not_imply_row_labels(saved):
+    with pytest.raises(InputError, match="--index or --no-index"):
+        read_table(saved("none,1,2\n30,10,5\n10,25,12\n4,11,35\n"), header=True)
+
+
 def test_an_unlabelled_sum_is_kept_and_pointed_out(saved):
     path = saved("1,2\n3,5\n4,7\n")
     assert read_table(path).values.tolist() == [[1, 2], [3, 5], [4, 7]]
@@ -200,6 +205,13 @@ def test_the_description_says_what_was_left_out(saved):
             "--header",
             {"header": True},
             [[9, 4, 4, 1], [2, 3, 3, 8]],
+        ),
+        ("x,y\n1,1\n1,2\n2,2\n2,2\n1,1\n2,2\n", "--columns", {"columns": [1, 2]}, [[2, 1], [0, 3]]),
+        (
+            "none,1,2\n9,4,1\n5,6,2\n2,3,8\n",
+            "--header",
+            {"header": True, "index": False},
+            [[9, 4, 1], [5, 6, 2], [2, 3, 8]],
         ),
         ("0.1,9,4\n0.3,2,3\n1.5,1,8\n", "--index", {"index": True}, [[9, 4], [2, 3], [1, 8]]),
         (
