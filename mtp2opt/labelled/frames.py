@@ -178,9 +178,8 @@ def crosstab(frame: Any, columns: Sequence[Any], weights: Any = None) -> DataFra
 
     Examples
     --------
-    >>> import mtp2opt as mt
     >>> trial = {"dose": [10, 2, 2, 10, 2], "pain": ["low", "high", "high", "low", "low"]}
-    >>> table = mt.crosstab(trial, ["dose", "pain"])
+    >>> table = crosstab(trial, ["dose", "pain"])
     >>> table.to_numpy().tolist(), table.index.tolist(), table.columns.tolist()
     ([[1, 2], [2, 0]], [2, 10], ['low', 'high'])
     """
