@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mtp2opt.errors import InputError
-from mtp2opt.io.cells import are_labels, is_missing, is_number, is_total, listing
-from mtp2opt.io.layout import Column, data_block, find_column, has_marked_header, take_header
+from mtp2opt.io.layout import Column, data_block, find_column, named_columns, without_total
 from mtp2opt.io.sheet import Sheet
 from mtp2opt.io.source import Format, Source, open_sheet
+from mtp2opt.labelled.cells import are_labels, is_missing, listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +63,8 @@ def read_columns(
     ([0.5, 2.0], ['mild', 'severe'])
     """
     sheet = data_block(open_sheet(source, **file_format))
-    if _has_header(sheet, columns) if header is None else header:
-        names, body = take_header(sheet, trusted=bool(header))
-    else:
-        names, body = [f"column {at + 1}" for at in range(sheet.width)], sheet.noting("no header")
-    if totals is not False and len(body) > 1:
-        body = _without_total(body)
+    names, body = named_columns(sheet, header, columns)
+    body = body if totals is False else without_total(body)
 
     chosen = _choose(sheet, names, columns)
     worded = sorted({at for k, at in enumerate(chosen) if k in text or are_labels(body.peek(at))})
@@ -85,33 +81,6 @@ def read_columns(
     return Columns(
         tuple(arrays[at] for at in chosen), tuple(names[at] for at in chosen), description
     )
-
-
-def _has_header(sheet: Sheet, columns: tuple[Column, ...]) -> bool:
-    first = sheet.sample[0]
-    positions = {str(at + 1) for at in range(len(first))}
-    named = any(name and name in first and name not in positions for name in columns)
-    if named or has_marked_header(sheet):
-        return True
-    if len(sheet) == 1:
-        return not any(map(is_number, first))
-    body = sheet[1:]
-    above_numbers = [
-        cell
-        for at, cell in enumerate(first, max(body.width - len(first), 0))
-        if any(map(is_number, body.peek(at))) and not are_labels(body.peek(at))
-    ]
-    if above_numbers and first != [str(at) for at in range(max(len(first), 2))]:
-        return are_labels(above_numbers)
-    raise sheet.error(0, f"{listing(first)} may be names or data: pass --header or --no-header")
-
-
-def _without_total(body: Sheet) -> Sheet:
-    for at, label in enumerate(body.sample[-1]):
-        # "All" is as likely to be a category.
-        if is_total(label) and label.lower() != "all" and body.peek(at).count(label) == 1:
-            return body[:-1].noting(f"last row {label!r} left out (see --no-totals)")
-    return body
 
 
 def _choose(sheet: Sheet, names: list[str], columns: tuple[Column, ...]) -> list[int]:

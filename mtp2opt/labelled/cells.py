@@ -1,9 +1,11 @@
-"""What the text of one cell is: a number, a missing value, a label or a total."""
+"""What the text of one cell is: a number, a missing value, a label or a total; and messages."""
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 _SPACING = " \u00a0\u202f\u2009'’"
+_STARTS = "0123456789-+−.,"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 
 
@@ -26,13 +28,19 @@ _TOTAL = re.compile(
     r"((grand|row|column|col|sub)[ _.-]?)?(totals?|sums?)( ?\(.*\))?:?|all|overall|gesamt|summe",
     re.I,
 )
-COUNT_NAME = re.compile(r"counts?|freq(uency)?|n|weights?|size|pmf|prob(ability)?", re.I)
+# Names that only counts have, and with them those that a measurement may have too.
+TALLY_NAME = re.compile(r"(.*[ _.])?(counts?|freq(uency)?)(\(.*\))?|_?n|len|tally", re.I)
+COUNT_NAME = re.compile(rf"{TALLY_NAME.pattern}|weights?|size|pmf|prob(ability)?", re.I)
 _FORMULA = re.compile(r"'*\s*[-=+@]|'*[\t\r]")
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a finite number under either decimal mark."""
-    return bool(SPELLING["."].fullmatch(cell) or SPELLING[","].fullmatch(cell))
+    if cell.isdecimal():
+        return cell.isascii()
+    return cell[:1] in _STARTS and bool(
+        SPELLING["."].fullmatch(cell) or SPELLING[","].fullmatch(cell)
+    )
 
 
 def is_missing(cell: str) -> bool:
@@ -52,12 +60,15 @@ def is_total(cell: str) -> bool:
 
 def are_labels(cells: Sequence[str]) -> bool:
     """Tell labels (mostly text, or with a class like "3+") from numbers with a slip in them."""
-    texts = [cell for cell in cells if is_text(cell)]
-    return len(texts) > sum(map(is_number, cells)) or any(map(_RANGE.fullmatch, texts))
+    others = list(filterfalse(is_number, cells))
+    texts = list(filterfalse(is_missing, others))
+    return len(texts) > len(cells) - len(others) or any(map(_RANGE.fullmatch, texts))
 
 
 def value_of(cell: str, decimal: str | None = None) -> float:
     """Return the value of a cell that `is_number`, preferring the given decimal mark."""
+    if cell.isdecimal():
+        return float(cell)
     mark = next(mark for mark in (decimal or ".", ",", ".") if SPELLING[mark].fullmatch(cell))
     return float(cell.translate(TO_PLAIN[mark]))
 
@@ -76,3 +87,8 @@ def listing(labels: Sequence[str], limit: int = 6) -> str:
     """Show some labels on one short line."""
     shown = [repr(label if len(label) <= 40 else label[:39] + "…") for label in labels[:limit]]
     return ", ".join(shown + ["…"] * (len(labels) > limit))
+
+
+def either(option: str) -> str:
+    """Name both settings of a switch, for the shell and for Python."""
+    return f"pass --{option} or --no-{option} (in Python, {option}=True or False)"
