@@ -83,8 +83,9 @@ def bins(runs: int) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=2000, help="tables for each rate")
-    runs = parser.parse_args().runs
-    misses = levels(runs)
+    parser.add_argument("--bins-only", action="store_true", help="skip the tests' levels")
+    runs = (options := parser.parse_args()).runs
+    misses = [] if options.bins_only else levels(runs)
     print()
     return verdict(misses + bins(max(runs // 40, 1)))
 

@@ -1,26 +1,15 @@
-"""Grids for a density: from a number, from edges, by the paper's rule, or by cross-validation."""
+"""Grids for a density: from a number, from edges, or by the paper's rule."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import (
-    Floats,
-    Ints,
-    as_finite,
-    as_generator,
-    check_count,
-    check_positive,
-    refuse,
-)
+from mtp2opt.arrays import Floats, Ints, as_finite, check_count, check_positive, refuse
 from mtp2opt.errors import InputError
-from mtp2opt.estimators.points import Points, check_grid, tabulate
-
-_MAX_AUTO_BINS = 500
+from mtp2opt.estimators.points import Points, check_grid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +57,11 @@ class Grid:
     y_edges: Floats
 
     @classmethod
-    def of(cls, bins: Any, extent: Any, points: Points) -> Grid:
-        """Make the grid that `bins` and `range` describe, and check that it holds every point."""
+    def of(cls, bins: Any, extent: Any, points: Points, shared: bool) -> Grid:
+        """Make the grid that `bins` and `range` describe, and check that it holds every point.
+
+        If `shared`, x and y have the same range unless they are given their own.
+        """
         if isinstance(bins, RateBins):
             bins = bins.count(points.size)
         if isinstance(bins, str):
@@ -78,6 +70,9 @@ class Grid:
         x_side, y_side = map(_side, sides)
         sizes = (side if isinstance(side, int) else len(side) - 1 for side in (x_side, y_side))
         check_grid(next(sizes), next(sizes), "use fewer bins")
+        if shared and extent is None and isinstance(x_side, int) and isinstance(y_side, int):
+            both = np.append(points.x, points.y)
+            extent = [(both.min(), both.max())] * 2 if np.ptp(both) else None
         x_ends, y_ends = (None, None) if extent is None else _extent(extent)
         return cls(
             _edges(x_side, x_ends, points.x, points.index, "x"),
@@ -98,73 +93,6 @@ class Grid:
         """Return the cell of each point, or the nearest for a point outside."""
         rows = np.searchsorted(self.x_edges[1:-1], x, side="right")
         return rows, np.searchsorted(self.y_edges[1:-1], y, side="right")
-
-
-def cross_validate(
-    points: Points, extent: Any, estimate: Callable[[Floats], Floats | None], rng: Any, square: bool
-) -> list[Grid]:
-    """Rank grids by the held-out integrated squared error of `estimate`, best first.
-
-    That loss, unlike the log-likelihood, stays finite when a point lands in a zero cell.
-    `estimate` returns None on a grid that does not suit the constraints.
-    """
-    x, y, weights = points.merged()
-    # Equal points stay together: apart, they would predict each other on ever finer grids.
-    count = 10 if len(x) < 20_000 else 5  # large samples have less noise and dearer fits
-    folds = as_generator(rng).permutation(len(x)) % count
-    distinct = [len(np.unique(values)) for values in (x, y)]
-    most = [min(distinct)] * 2 if square else distinct
-    grids, scores = [], []
-    for side in _sides(min(_MAX_AUTO_BINS, max(most))):
-        grids.append(grid := Grid.of([min(side, limit) for limit in most], extent, points))
-        (m, n), (rows, columns) = grid.shape, grid.locate(x, y)
-        held_out = tabulate(folds * m + rows, columns, weights, (count * m, n)).reshape(-1, m, n)
-        scores.append(_score(held_out, estimate))
-        losses, variances = np.transpose(scores)
-        patience = 5 if side < 60 else 2
-        if len(losses) - losses.argmin() > patience and (losses.min() < np.inf or side >= 60):
-            break
-    sides = np.array([max(grid.shape) for grid in grids], dtype=float)
-    return [grids[k] for k in np.argsort(_smooth(sides, losses, variances), kind="stable")]
-
-
-def _sides(most: int) -> Iterator[int]:
-    side = 1
-    while side <= most:
-        yield side
-        side = max(side + 1, round(1.2 * side))
-
-
-def _score(held_out: Floats, estimate: Callable[[Floats], Floats | None]) -> tuple[float, float]:
-    """Estimate the squared error on the unit square, less a constant, and its variance part."""
-    loss = variance = 0.0
-    for fold, test in enumerate(held_out):
-        train = np.delete(held_out, fold, axis=0).sum(axis=0)
-        if test.any() and train.any():
-            if (pmf := estimate(train)) is None:
-                return np.inf, 0
-            loss += np.sum(pmf * (test.sum() * pmf - 2 * test))
-            variance += np.sum(pmf * (test.sum() / train.sum() * train - test))
-    scale = held_out[0].size / held_out.sum()
-    return scale * loss, scale * variance
-
-
-def _smooth(sides: Floats, losses: Floats, variances: Floats) -> Floats:
-    """Refit the losses around the least, where neighbouring grids differ mostly by noise.
-
-    The variance is measured well, as a power of the side n. The rest is squared bias, which
-    falls as 1 / n².
-    """
-    best, smoothed = sides[losses.argmin()], losses.copy()
-    near = (sides >= max(3, best / 2.5)) & (sides <= 2.5 * max(best, 4)) & (variances > 0)
-    if len(n := sides[near]) > 3:
-        variance = np.exp(_line(np.log(n), np.log(variances[near])))
-        smoothed[near] = variance + _line(n**-2, losses[near] - variance)
-    return smoothed
-
-
-def _line(x: Floats, y: Floats) -> Floats:
-    return np.asarray(np.polyval(np.polyfit(x, y, 1), x), dtype=float)
 
 
 def _is_pair(bins: Any) -> bool:

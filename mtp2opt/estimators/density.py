@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from mtp2opt.arrays import Floats, as_finite, as_floats, as_generator, broadcast, check_positive
 from mtp2opt.errors import InfeasibleError, InputError, NotConvergedError
-from mtp2opt.estimators.binning import Grid, cross_validate
+from mtp2opt.estimators.autobins import Search
+from mtp2opt.estimators.binning import Grid
+from mtp2opt.estimators.heights import allows_unequal_bins, on_grid
 from mtp2opt.estimators.points import Points, tabulate
 from mtp2opt.estimators.results import Fit, FromFit
 from mtp2opt.estimators.statement import as_constraints
@@ -46,13 +48,15 @@ def fit_density(
         Non-negative weights. A point of weight zero is left out.
     bins : "auto", int, array_like or RateBins
         The number of bins a side, or their edges; a pair gives x and y their own. "auto" chooses
-        a number by cross-validation.
+        edges by cross-validation, with narrower bins where the points crowd.
     range : ((x_low, x_high), (y_low, y_high)), optional
         The rectangle, by default the least that holds the points. A point outside is an error.
     rng : seed or numpy.random.Generator
         Deals the folds. The default is fixed, so that a fit can be repeated.
     **options
         Those of `fit_table`. ``estimator="box"`` is the form that the paper's theorem covers.
+        `Monotone` and `LogConcave` describe the density, whatever the widths of the bins, and
+        `Symmetric` gives x and y one range.
 
     Returns
     -------
@@ -70,34 +74,33 @@ def fit_density(
     points = Points.of(x, y, weights)
     if points.x_scale.categories or points.y_scale.categories:
         raise InputError("categories have no density; use fit_samples")
-    options["constraints"] = as_constraints(options.get("constraints"))
+    constraints = as_constraints(options.pop("constraints", None))
+    shared = any(isinstance(constraint, Symmetric) for constraint in constraints)
     check_positive("time_limit", limit := options.pop("time_limit", None))
     start = perf_counter()
 
-    def fit(counts: Floats, **settings: Any) -> Fit:
+    def fit(grid: Grid, counts: Floats, **settings: Any) -> Fit:
         left = limit and max(limit - (perf_counter() - start), 1e-9)
-        return fit_table(counts, time_limit=left, **settings)
+        stated = [on_grid(constraint, grid) for constraint in constraints]
+        return fit_table(counts, constraints=stated, time_limit=left, **settings)
 
-    def fit_on(grid: Grid) -> DensityFit:
-        counts = tabulate(*grid.locate(points.x, points.y), points.weights, grid.shape)
-        return DensityFit(grid, fit(counts, **options), (points.x_scale.name, points.y_scale.name))
+    def fit_on(grid: Grid, counts: Floats) -> DensityFit:
+        names = points.x_scale.name, points.y_scale.name
+        return DensityFit(grid, fit(grid, counts, **options), names)
 
     if not (isinstance(bins, str) and bins == "auto"):
-        return fit_on(Grid.of(bins, range, points))
+        grid = Grid.of(bins, range, points, shared)
+        return fit_on(grid, tabulate(*grid.locate(points.x, points.y), points.weights, grid.shape))
     # The grid depends on the estimator and not on the solver, so the fastest one chooses it.
-    model = {name: options[name] for name in options.keys() & {"constraints", "estimator", "floor"}}
+    model = {name: options[name] for name in options.keys() & {"estimator", "floor"}}
 
-    def estimate(counts: Floats) -> Floats | None:
+    def estimate(grid: Grid, counts: Floats) -> Floats | None:
         with _unless_unsuitable():
-            return fit(counts, **model).pmf
+            return fit(grid, counts, **model).pmf
         return None
 
-    square = any(isinstance(constraint, Symmetric) for constraint in model["constraints"])
-    *better, last = cross_validate(points, range, estimate, rng, square)
-    for grid in better:
-        with _unless_unsuitable():  # the box can be empty for all the points, though for no fold
-            return fit_on(grid)
-    return fit_on(last)
+    search = Search(points, Grid.of(1, range, points, shared), shared, rng)
+    return fit_on(*search.best(estimate, equal=not all(map(allows_unequal_bins, constraints))))
 
 
 @contextmanager
@@ -238,7 +241,7 @@ class Density:
         )
 
     def plot(self) -> Figure:
-        """Draw the density with its two marginals.
+        """Draw the density with its two marginals. Long tails or spikes get an uneven scale.
 
         Examples
         --------
@@ -246,8 +249,7 @@ class Density:
         """
         from mtp2opt.plot.samples import plot_density
 
-        marginals = self.x_marginal, self.y_marginal
-        return plot_density(self.x_edges, self.y_edges, self.heights, *marginals, self.names)
+        return plot_density(self.x_edges, self.y_edges, self.pmf, self.names)
 
     def __repr__(self) -> str:
         x, y = (f"[{edges[0]:g}, {edges[-1]:g}]" for edges in (self.x_edges, self.y_edges))

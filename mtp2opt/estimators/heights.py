@@ -1,0 +1,54 @@
+"""What constraints on a table mean for a density whose bins are unequal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mtp2opt.arrays import Floats
+from mtp2opt.estimators.binning import Grid
+from mtp2opt.model.constraints import Linear
+from mtp2opt.model.shapes import CellBounds, LogConcave, Monotone, Symmetric
+
+_SHAPES = Monotone, LogConcave  # these describe a density's heights, not its cells' masses
+
+
+def allows_unequal_bins(constraint: Any) -> bool:
+    """Say whether a constraint's meaning is known on any grid. Widths cancel in odds ratios."""
+    known = isinstance(constraint, (*_SHAPES, Symmetric, CellBounds))
+    return known or bool(getattr(constraint, "dependence", 0))
+
+
+def on_grid(constraint: Any, grid: Grid) -> Any:
+    """Restate a constraint on the density's shape for the masses of a grid's cells."""
+    if isinstance(constraint, _SHAPES):
+        widths = np.diff((grid.x_edges, grid.y_edges)[constraint.axis])
+        if np.ptp(widths) > 1e-9 * widths.max():
+            return _OfHeights(constraint, widths)
+    return constraint
+
+
+@dataclass(frozen=True, eq=False)
+class _OfHeights:
+    """A sign for the divided differences of log(mass / width) at the centres of the bins."""
+
+    constraint: Monotone | LogConcave
+    widths: Floats
+
+    def rows(self, shape: tuple[int, int]) -> Linear:
+        from scipy import sparse
+
+        pattern, axis = self.constraint.pattern.ravel(), self.constraint.axis
+        line = np.diff(np.eye(len(self.widths)), axis=0)
+        if len(pattern) == 3:
+            line = np.diff(line / (self.widths[:-1] + self.widths[1:])[:, None], axis=0)
+        line *= pattern[-1] * abs(pattern).max() / abs(line).max(axis=1, keepdims=True)
+        lines = sparse.eye_array(shape[1 - axis])
+        matrix = sparse.kron(lines, line) if axis else sparse.kron(line, lines)
+        log_widths = np.broadcast_to(np.expand_dims(np.log(self.widths), 1 - axis), shape)
+        return Linear(matrix, lower=matrix @ log_widths.ravel())
+
+    def __repr__(self) -> str:
+        return f"{self.constraint} of the density"

@@ -1,0 +1,144 @@
+"""Automatic bins on rounded, tied, skewed and stray values."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.optimize import isotonic_regression
+
+import mtp2opt as mt
+from mtp2opt.datasets.simulated import gaussian_sample
+
+
+def gaussian(size, rho=0.6):
+    return np.array(gaussian_sample(size, rho, rng=1))
+
+
+def with_strays(*strays):
+    points = gaussian(5000)
+    points[0, : len(strays)] = strays
+    return points
+
+
+def like_movies():
+    x, y = gaussian(20_000, 0.4)
+    short = y < -1
+    minutes = np.where(short, 12 * np.exp(y + 1), 95 + 20 * y).round()
+    minutes[:2] = 2880, 5220
+    return 4 + np.ceil(np.exp(3 + 2.2 * x)), minutes
+
+
+SKEWED = np.exp(2 * gaussian(649))
+DATA = {
+    "rounded to 0.5": lambda: (2 * gaussian(100_000)).round() / 2,
+    "a stray value": lambda: with_strays(9999),
+    "lognormal": lambda: np.exp(2 * gaussian(5000)),
+    "like Galton's": lambda: np.clip((1.8 * gaussian(928, 0.46)).round() + 68.5, 64, 73),
+    "like movies": like_movies,
+    "like mammals": lambda: np.exp(3 * gaussian(62, 0.96)).round(3),
+    "strays at three scales": lambda: with_strays(-999, 999, 1e6, 1e100),
+    "Cauchy": lambda: stats.cauchy.ppf(stats.norm.cdf(gaussian(3000))),
+    "a third are zero": lambda: np.maximum(gaussian(3000) + 0.45, 0),
+    "far from zero": lambda: (10 * gaussian(3000)).round() + 1e15,
+}
+
+
+@pytest.mark.parametrize("kind", DATA)
+def test_the_density_keeps_the_rank_correlation(kind):
+    x, y = DATA[kind]()
+    drawn = mt.fit_density(x, y).sample(100_000, rng=0)
+    assert stats.spearmanr(drawn)[0] == pytest.approx(stats.spearmanr(x, y)[0], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("points", "options"),
+    [(with_strays(9999), {}), (gaussian(5000), {"range": [(-1000, 1000)] * 2})],
+)
+def test_empty_space_takes_no_mass_from_the_bulk(points, options):
+    drawn = mt.fit_density(*points, **options).sample(100_000, rng=0)[:, 0]
+    assert np.mean(abs(drawn) > 5) < 2 / 5000
+    assert stats.kstest(drawn, "norm").statistic < 0.03
+
+
+def test_rounding_leaves_no_comb_even_without_dependence():
+    noisy = np.random.default_rng(0).integers(600, 800, (2, 50_000)) / 10
+    points = (noisy + (2 * gaussian(50_000, 0)).round() / 2) - noisy  # equal but for the last bits
+    density, at = mt.fit_density(*points), np.linspace(-2, 2, 9)
+    marginal = density.x_marginal[np.searchsorted(density.x_edges, at) - 1]
+    assert marginal == pytest.approx(stats.norm.pdf(at), abs=0.015)
+
+
+def test_heavy_weights_do_not_make_spikes():
+    weights = np.random.default_rng(0).integers(1, 1000, 500)
+    assert mt.fit_density(*gaussian(500), weights).heights.max() < 2 * 0.2  # the true peak is 0.2
+
+
+@pytest.mark.parametrize(("estimator", "size"), [("box", 5000), ("floor", 649)])
+def test_the_other_estimators_keep_it_too(estimator, size):
+    points = np.exp(2 * gaussian(size))
+    drawn = mt.fit_density(*points, estimator=estimator).sample(100_000, rng=0)
+    assert stats.spearmanr(drawn)[0] == pytest.approx(stats.spearmanr(*points)[0], abs=0.05)
+
+
+def test_an_estimator_that_would_lose_it_is_refused():
+    with pytest.raises(mt.InfeasibleError, match="use estimator='mle'"):
+        mt.fit_density(*DATA["like mammals"](), estimator="box")
+    with pytest.raises(mt.InputError, match="need equal bins"):
+        mt.fit_density(*with_strays(9999), constraints=[mt.Stencil([[1, -1]], upper=1)])
+
+
+def test_a_users_own_constraint_gets_equal_bins():
+    edges = mt.fit_density(*gaussian(200), constraints=[mt.Stencil([[1, -1]], upper=3)]).y_edges
+    assert np.diff(edges) == pytest.approx(edges[1] - edges[0])
+
+
+@pytest.mark.parametrize("bins", ["auto", 6])
+def test_symmetric_is_about_the_density(bins):
+    density = mt.fit_density(*SKEWED[:, :200], bins=bins, constraints=[mt.Symmetric()])
+    x, y = SKEWED[:, :200]
+    assert density.pdf(x, y).min() > 0
+    assert density.pdf(x, y) == pytest.approx(density.pdf(y, x), rel=1e-6)
+
+
+def test_symmetric_needs_one_range():
+    with pytest.raises(mt.InputError, match="same range"):
+        mt.fit_density([0, 1], [0, 1], range=[(0, 1), (0, 2)], constraints=[mt.Symmetric()])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("increasing", [False, True])
+def test_monotone_on_unequal_bins_is_grenanders_estimator(axis, increasing):
+    edges, points = np.array([0, 0.1, 0.15, 0.5, 0.6, 1]), np.random.default_rng(0).random((2, 60))
+    bins = (1, edges) if axis else (edges, 1)
+    shape = mt.Monotone(axis, increasing=increasing)
+    density = mt.fit_density(*points, bins=bins, range=[(0, 1)] * 2, constraints=[shape])
+    raw = np.histogram(points[axis], edges, density=True)[0]
+    expected = isotonic_regression(raw, weights=np.diff(edges), increasing=increasing).x
+    assert density.heights.ravel() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_log_concave_on_unequal_bins_is_about_the_heights(axis):
+    edges = np.array([0, 0.1, 1, 1.2, 3, 3.1])
+    centres = (edges[1:] + edges[:-1]) / 2
+
+    def fit(heights):
+        points = np.tile(centres, 2), np.repeat([0.0, 1.0], 5)
+        bins, weights = (edges, 2), np.tile(heights * np.diff(edges), 2)
+        order = slice(None, None, -1 if axis else 1)
+        shape = [mt.LogConcave(axis)]
+        density = mt.fit_density(*points[order], weights, bins=bins[order], constraints=shape)
+        return np.log(density.y_marginal if axis else density.x_marginal)
+
+    assert np.diff(fit(np.exp(-centres))) == pytest.approx(-np.diff(centres), abs=1e-3)
+    assert np.diff(np.diff(fit(np.exp(centres**2 / 4))) / np.diff(centres)).max() < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["a stray value", "lognormal", "like movies", "Cauchy"])
+def test_the_plot_gives_the_bulk_room(kind):
+    points = np.transpose(DATA[kind]())
+    figure = mt.fit_density(*points.T).plot()
+    figure.draw_without_rendering()
+    [axes] = (each for each in figure.axes if each.get_xlabel())
+    bulk = np.quantile(points, [0.05, 0.95], axis=0)
+    low, high = (axes.transData - axes.transAxes).transform(bulk)
+    assert (high - low).min() > 0.25
