@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import shutil
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from mtp2opt.model.certificate import Certificate
 
 _PLACEHOLDER = re.compile(r"\{(input|output|weights|seconds|tol)\}")
+# A backslash that is part of a path. Windows has no other kind.
+_BACKSLASH = re.compile(r"\\" if os.name == "nt" else r"""\\(?![\s"'])""")
 
 
 @dataclass
@@ -65,7 +68,8 @@ class Command:
     Parameters
     ----------
     command : str or list of str
-        The program and its arguments, in which these are replaced:
+        The program and its arguments. Text is split as a shell would, except that a backslash
+        escapes only a space or a quote, and on Windows nothing. These are replaced:
 
         - ``{input}``: the table's file. Without it, the table is on standard input.
         - ``{output}``: the answer's file. Without it, the answer is read from standard output.
@@ -86,7 +90,7 @@ class Command:
 
     def __init__(self, command: str | Sequence[Any], *, log: bool = False) -> None:
         try:
-            words = shlex.split(command) if isinstance(command, str) else command
+            words = _split(command) if isinstance(command, str) else command
         except ValueError as error:
             raise InputError(f"cannot read the command {command!r}: {error}") from None
         self.words, self.log = tuple(map(str, words)), log
@@ -142,6 +146,11 @@ class Command:
 
     def __repr__(self) -> str:
         return f"Command({shlex.join(self.words)!r}{', log=True' * self.log})"
+
+
+def _split(command: str) -> list[str]:
+    # No argument can hold a null character, so one can stand in for a backslash.
+    return [word.replace("\0", "\\") for word in shlex.split(_BACKSLASH.sub("\0", command))]
 
 
 def _is_filled(path: Path) -> bool:
