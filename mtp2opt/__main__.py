@@ -1,18 +1,16 @@
 """Start the command line, as ``mtp2opt`` or ``python -m mtp2opt``."""
 
-import atexit
-import gc
+import sys
 
 
 def run() -> None:
     """Run one command in a process of its own."""
-    # Numba loads many lasting objects, and scanning them for garbage took a quarter of a small fit.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    try:  # even an import can be interrupted
+        from mtp2opt.program import run_command
 
-    from mtp2opt.cli import main
-
-    main()
+        run_command()
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """How kernels are compiled: serial, without the GIL, and cached on disk where that is possible."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
+
+from mtp2opt.interrupts import deferred, raise_if_interrupt
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -18,9 +21,28 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, {"contract", "reassoc", "nsz"})
 
 
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A compiled function that lets Ctrl-C through. Calls between kernels bypass these methods."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return CPUDispatcher.__call__(self, *args, **kwargs)
+        except SystemError as error:  # Numba's, for an interrupt while it returns several arrays
+            raise_if_interrupt(error)
+            raise
+
+    def _compile_for_args(self, *args: Any, **kwargs: Any) -> Any:
+        """Return what Numba calls this once. Compiling and a first call can lose an interrupt."""
+        with deferred():
+            return deferred()(super()._compile_for_args(*args, **kwargs))
+
+
 def _compile(function: Function, fast_math: set[str]) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": fast_math}
     try:
-        return cast(Function, numba.njit(function, cache=True, **options))
+        compiled = numba.njit(function, cache=True, **options)
     except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(function, **options))
+        compiled = numba.njit(function, **options)
+    if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
+        compiled.__class__ = _Kernel
+    return cast(Function, compiled)

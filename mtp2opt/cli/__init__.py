@@ -13,6 +13,7 @@ from mtp2opt.cli.fit import fit
 from mtp2opt.cli.points import density, samples
 from mtp2opt.cli.significance import significance
 from mtp2opt.errors import InputError, Mtp2Error
+from mtp2opt.interrupts import watched
 
 
 class _Program(click.Group):
@@ -22,7 +23,8 @@ class _Program(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in a narrow locale
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            status = super().main(*args, **{**kwargs, "standalone_mode": False})
+            with watched():
+                status = super().main(*args, **{**kwargs, "standalone_mode": False})
         except click.exceptions.NoArgsIsHelpError as error:
             error.show()
             status = 2
@@ -51,7 +53,8 @@ def _fail(message: str, status: int) -> NoReturn:
 def main() -> None:
     """Fit totally positive tables and densities, and bound the error of estimated probabilities.
 
-    Exit status: 0 for success, 1 for a failed check or no solution, 2 for bad input.
+    Exit status: 0 for success, 1 for a failed check or no solution, 2 for bad input, 130 if
+    interrupted.
     """
 
 

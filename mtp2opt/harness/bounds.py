@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache, cached_property, partial
 from math import ceil, nan
 from numbers import Real
@@ -17,8 +16,9 @@ from mtp2opt.errors import InputError
 from mtp2opt.harness.child import describe
 from mtp2opt.harness.naming import by_name, named, parameters_of
 from mtp2opt.harness.runner import MAX_TASKS, Running, Seed, run
-from mtp2opt.harness.store import Row
+from mtp2opt.harness.store import Finished, Row
 from mtp2opt.harness.study import Study, grouped, number, text_table
+from mtp2opt.interrupts import raise_if_interrupt
 from mtp2opt.linf.inputs import as_delta, as_distribution, as_size
 from mtp2opt.linf.oracle import MAX_EXACT_N, MIN_EXACT_DELTA
 
@@ -58,6 +58,19 @@ class BoundsCheck(Study):
     """
 
     kind = "bounds"
+    unchanged_since = "0.1.0"
+
+    @classmethod
+    def unspoiled(cls, finished: Finished) -> Finished:
+        """Also leave out an oracle that lacks the exact coverage of a bound that did not fail."""
+        kept = super().unspoiled(finished)
+        rows = [row for task in kept.values() for row in task]
+        failed = {row["method"] for row in rows if row.get("note")}
+        methods = {row["method"] for row in rows if "method" in row}
+        oracles = {k: task[0] for k, task in kept.items() if task[0].get("exact", nan) >= 0}
+        exact = set(filter(_needs_p, methods)).union(*(row["misses"] for row in oracles.values()))
+        spoiled = {k for k, row in oracles.items() if exact - failed - set(row["misses"])}
+        return {k: task for k, task in kept.items() if k not in spoiled}
 
     @cached_property
     def _summary(self) -> list[Row]:
@@ -339,8 +352,9 @@ def _oracle(
         row["exact"] = linf.oracle_radius(p, n, delta=delta)
         for name, bound in bounds.items():
             if _needs_p(bound):
-                with suppress(Exception):  # the samples meet the same fault, and report it
-                    row["misses"][name] = linf.oracle_tail(
-                        p, n, _radius_of(bound, p, n, delta)(None)
-                    )
+                try:
+                    radius = _radius_of(bound, p, n, delta)(None)
+                    row["misses"][name] = linf.oracle_tail(p, n, radius)
+                except Exception as fault:  # the samples meet the same fault, and report it
+                    raise_if_interrupt(fault)
     return row

@@ -11,6 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from mtp2opt.errors import InfeasibleError, Mtp2Error
+from mtp2opt.interrupts import raise_if_interrupt
 
 
 class UnsupportedError(Mtp2Error):
@@ -71,20 +72,30 @@ def serve(lifeline: int | None) -> None:
         replies.flush()
 
     while requests.peek(1):
-        request = pickle.load(requests)
         try:
-            job = pickle.loads(request)
-            send("answer", job(Stopwatch(lambda running: send("clock", running))))
-        except UnsupportedError as error:
-            send("skipped", str(error))
-        except InfeasibleError as error:
-            send("infeasible", str(error))
-        except BaseException as error:
-            send("error", describe(error))
+            _answer(pickle.load(requests), send)
+        except KeyboardInterrupt:
+            send("interrupted", None)
+
+
+def _answer(request: bytes, send: Callable[[str, object], None]) -> None:
+    try:
+        job = pickle.loads(request)
+        send("answer", job(Stopwatch(lambda running: send("clock", running))))
+    except UnsupportedError as error:
+        send("skipped", str(error))
+    except InfeasibleError as error:
+        send("infeasible", str(error))
+    except BaseException as error:
+        send("error", describe(error))
 
 
 def describe(error: BaseException) -> str:
-    """Put an exception in one line, with its place in the user's code unless it is ours."""
+    """Put an exception in one line, with its place in the user's code unless it is ours.
+
+    An interrupt is no result, so it is raised again instead.
+    """
+    raise_if_interrupt(error)
     message = " ".join(str(error).split())[:500]
     if isinstance(error, Mtp2Error):
         return message

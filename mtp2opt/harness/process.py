@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
-from threading import TIMEOUT_MAX, Lock, Thread
+from threading import Lock, Thread
 from time import perf_counter
 from typing import IO, Any, cast
 from uuid import uuid4
@@ -18,10 +18,11 @@ import cloudpickle
 import psutil
 
 from mtp2opt.harness.child import Stopwatch, describe
+from mtp2opt.harness.threads import ONE_THREAD
 
 # For what is off the solver's clock: starting, compiling and judging.
 _PATIENCE = 600.0
-_THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON"
+_GLANCE = 0.1  # Windows notices Ctrl-C only between waits
 _POSIX = os.name == "posix"
 
 
@@ -30,13 +31,12 @@ class _Child:
         self.study, self.parent = study, os.getpid()
         lifeline, self._lifeline = os.pipe()
         serve = f"from mtp2opt.harness.child import serve; serve({lifeline if _POSIX else None})"
-        environment = os.environ | {f"{name}_NUM_THREADS": "1" for name in _THREAD_LIMITS}
         self._process = subprocess.Popen(
             [sys.executable, "-uc", f"import sys; sys.path[:] = sys.argv[1:]; {serve}"]
             + [str(folder) for folder in sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=environment,
+            env=os.environ | ONE_THREAD,
             pass_fds=[lifeline] if _POSIX else [],
             start_new_session=True,
         )
@@ -64,11 +64,15 @@ class _Child:
         while True:
             wait = since + (left if running else max(_PATIENCE, limit)) - perf_counter()
             try:
-                kind, content, now = self._replies.get(timeout=min(max(wait, 0), TIMEOUT_MAX))
+                kind, content, now = self._replies.get(timeout=min(max(wait, 0), _GLANCE))
             except Empty:
+                if wait > _GLANCE:
+                    continue
                 if running:
                     return "timeout", f"stopped after {limit:g} s"
                 return "timeout", "stopped while it was being loaded, compiled or judged"
+            if kind == "interrupted":
+                raise KeyboardInterrupt
             if kind == "ended":
                 with suppress(subprocess.TimeoutExpired):
                     self._process.wait(5)

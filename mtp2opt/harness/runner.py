@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import multiprocessing.resource_tracker
+import os
 import sys
+import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +19,14 @@ from typing import Any, TypedDict, TypeVar, Unpack
 import numpy as np
 
 from mtp2opt.arrays import as_generator, check_count
-from mtp2opt.errors import InputError
+from mtp2opt.errors import InputError, Mtp2Error
 from mtp2opt.harness import store
 from mtp2opt.harness.environment import machine
 from mtp2opt.harness.fingerprint import fingerprint
 from mtp2opt.harness.store import Finished, Location, Row, plain
 from mtp2opt.harness.study import Study
+from mtp2opt.harness.threads import one_thread
+from mtp2opt.interrupts import watched, withheld_from_children
 
 MAX_TASKS = 2_000_000
 
@@ -119,7 +125,8 @@ def run(
     backend = _backend(workers, scheduler)
     grids = [_axes(each) for each in ([grid] if isinstance(grid, Mapping) else grid)]
     tasks, seed = _tasks(grids, replicates), as_seed(rng)
-    settings = {"kind": report.kind, "mtp2opt": machine().get("mtp2opt"), **settings}
+    version = report.unchanged_since or machine().get("mtp2opt")
+    settings = {"kind": report.kind, "mtp2opt": version, **settings}
     settings["rng"] = None if rng is None else str(seed)
     for name in dict.fromkeys(name for axes in grids for name in axes):
         settings[f"values of {name}"] = [axes.get(name) for axes in grids]
@@ -132,9 +139,10 @@ def run(
     header = plain({"settings": settings, "tasks": len(tasks), "seed": str(seed)})
     header["machine"] = machine()
     finished: Finished = {}
-    with ExitStack() as stack:
+    with watched() as stop_if_interrupted, ExitStack() as stack:
         if save is not None:
             header, finished, append = stack.enter_context(store.resume(save, header))
+            finished = report.unspoiled(finished)
         left = [task for task in tasks if task.index not in finished]
         if progress is None:
             progress = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
@@ -148,6 +156,7 @@ def run(
         if left:
             job = partial(_perform, function, int(header["seed"]))
             for index, rows in stack.enter_context(closing(backend(job, left))):
+                stop_if_interrupted()  # the task may have caught it, and taken it for a failure
                 finished[index] = rows
                 if save is not None:
                     append(index, rows)
@@ -228,22 +237,35 @@ def _backend(workers: int, scheduler: str | None) -> Callable[[Any, list[_Task]]
 
 
 def _in_turn(job: Any, tasks: list[_Task]) -> Results:
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):  # as in a worker, so that sums round alike
+    with one_thread():
         yield from map(job, tasks)
 
 
 def _on_cores(workers: int, job: Any, tasks: list[_Task]) -> Results:
     from joblib import Parallel, delayed, parallel_config
+    from joblib.externals.loky.backend import resource_tracker
 
     with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator_unordered", max_nbytes=None)
-    yield from pool(delayed(job)(task) for task in tasks)
+    if os.name == "posix":  # were these to start with the workers, they would let Ctrl-C in again
+        resource_tracker.ensure_running()
+        multiprocessing.resource_tracker.ensure_running()
+    with ExitStack() as stack:
+        with withheld_from_children():  # we end the workers, which would each print a traceback
+            results = pool(delayed(job)(task) for task in tasks)
+            stack.callback(_abandon, results)
+        for result in results:  # noqa: UP028 (that would close it with joblib's warning)
+            yield result
+
+
+def _abandon(results: Results) -> None:
+    with warnings.catch_warnings(action="ignore"):  # that tasks were left unfinished
+        results.close()
 
 
 def _on_cluster(scheduler: str, job: Any, tasks: list[_Task]) -> Results:
-    from distributed import Client, as_completed
+    from distributed import Client, KilledWorker, as_completed
+    from distributed.comm import CommClosedError
 
     try:
         client = Client(scheduler, set_as_default=False)
@@ -251,10 +273,17 @@ def _on_cluster(scheduler: str, job: Any, tasks: list[_Task]) -> Results:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
     with client:
         # Bound into the call, a task is opaque to Dask, which would look inside a dataclass.
-        futures = client.map(_call, [partial(job, task) for task in tasks], pure=False)
-        for _, result in as_completed(futures, loop=client.loop, with_results=True):
-            yield result
+        calls = [partial(job, task) for task in tasks]
+        try:
+            for future in as_completed(client.map(_call, calls, pure=False), loop=client.loop):
+                yield future.result()
+        except (CancelledError, CommClosedError, KilledWorker) as error:
+            raise Mtp2Error(
+                f"the Dask cluster at {scheduler} closed or gave up a task ({error}); "
+                "a study that is being saved resumes when it is run again"
+            ) from None
 
 
 def _call(job: Callable[[], Any]) -> Any:
-    return job()
+    with one_thread():
+        return job()

@@ -25,4 +25,5 @@ def load(path: store.Location) -> Study:
     header, finished = store.read(path)
     if (kind := header["settings"]["kind"]) not in _REPORTS:
         raise InputError(f"{path} holds a study of the unknown kind {kind!r}; upgrade mtp2opt")
-    return _REPORTS[kind].of(header, finished)
+    report = _REPORTS[kind]
+    return report.of(header, report.unspoiled(finished))

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -50,8 +50,13 @@ def resume(
     with Path(path).open("a+b") as file:
 
         def write(line: dict[str, Any]) -> None:
-            file.write(json.dumps(line).encode() + b"\n")
-            file.flush()
+            try:
+                file.write(json.dumps(line).encode() + b"\n")
+                file.flush()
+            except OSError as error:
+                with suppress(OSError):  # closing tries the write again
+                    file.close()
+                raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
         _lock(file, path)
         header, finished, end = _scan(file, path)
@@ -103,10 +108,16 @@ def _check_same(saved: dict[str, Any], wanted: dict[str, Any], path: Location) -
 
 
 def _lock(file: IO[bytes], path: Location) -> None:
-    if sys.platform != "win32":
-        import fcntl
+    """Keep other studies out until the file is closed, but not those who only read it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
 
-        try:
+            file.seek(2**40)  # a locked byte cannot be read, so it lies far past the end
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another study is writing to {path}") from None
+    except (BlockingIOError, PermissionError):
+        raise InputError(f"another study is writing to {path}") from None

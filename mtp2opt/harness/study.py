@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,6 +11,12 @@ from mtp2opt.harness.store import Finished, Header, Row
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+# What Numba, ctypes and compiled modules make of an interrupt, in a row's note.
+_INTERRUPTED = re.compile(
+    r"SystemError: .* returned a result with an exception set|ImportError: initialization failed"
+    r"|RuntimeError: no compiled object yet|(ArgumentError: .*)?KeyboardInterrupt\b.* \(in "
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +44,8 @@ class Study:
     """
 
     kind: ClassVar[str] = "study"
+    # The oldest version whose rows this one would repeat, and so can resume; by default itself.
+    unchanged_since: ClassVar[str | None] = None
 
     rows: list[Row]
     settings: dict[str, Any]
@@ -50,6 +59,15 @@ class Study:
         rows = [row for task in sorted(finished) for row in finished[task]]
         missing = header["tasks"] - len(finished)
         return cls(rows, header["settings"], header["machine"], int(header["seed"]), missing)
+
+    @classmethod
+    def unspoiled(cls, finished: Finished) -> Finished:
+        """Leave out the saved tasks in which version 0.1.0 took an interrupt for a failure."""
+        return {
+            task: rows
+            for task, rows in finished.items()
+            if not any(_INTERRUPTED.match(str(row.get("note"))) for row in rows)
+        }
 
     def records(self) -> list[Row]:
         """Return the rows of `to_frame` as dictionaries."""

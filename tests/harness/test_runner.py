@@ -5,8 +5,10 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -57,7 +59,8 @@ def test_local_workers_give_the_same_rows():
     assert run_study(lambda rng: {"pid": os.getpid()}, {}, workers=2).rows[0]["pid"] != os.getpid()
 
 
-def test_a_dask_cluster_gives_the_same_rows(tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
     private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(
@@ -68,20 +71,50 @@ def test_a_dask_cluster_gives_the_same_rows(tmp_path):
         scheduler_kwargs=private,
         local_directory=tmp_path,
     ) as cluster:
-        there = {"scheduler": cluster.scheduler_address}
-        study = partial(run_study, draw, GRID, replicates=5, rng=1)
-        assert study(**there, save=tmp_path / "rows").rows == study().rows
-        assert load(tmp_path / "rows").rows == study().rows
-        pids = run_study(lambda rng: {"pid": os.getpid()}, {}, replicates=20, **there)
-        assert os.getpid() not in {row["pid"] for row in pids.rows}
+        yield cluster
 
-        bounds = partial(check_bounds, "zipf", n=50, replicates=250, methods="moment", rng=1)
-        assert bounds(**there).records() == bounds().records()
-        solvers = ["dykstra", lambda y: y / y.sum()]
-        report = cross_check(suite("bilinear"), solvers=solvers, **there)
-        assert [row["verdict"] for row in report.rows] == ["passed", "failed"] * 2
-        with pytest.raises(ZeroDivisionError):
-            run_study(lambda rng: 1 / 0, {}, **there)
+
+def test_a_dask_cluster_gives_the_same_rows(cluster, tmp_path):
+    there = {"scheduler": cluster.scheduler_address}
+    study = partial(run_study, draw, GRID, replicates=5, rng=1)
+    assert study(**there, save=tmp_path / "rows").rows == study().rows
+    assert load(tmp_path / "rows").rows == study().rows
+    pids = run_study(lambda rng: {"pid": os.getpid()}, {}, replicates=20, **there)
+    assert os.getpid() not in {row["pid"] for row in pids.rows}
+
+    bounds = partial(check_bounds, "zipf", n=50, replicates=250, methods="moment", rng=1)
+    assert bounds(**there).records() == bounds().records()
+    solvers = ["dykstra", lambda y: y / y.sum()]
+    report = cross_check(suite("bilinear"), solvers=solvers, **there)
+    assert [row["verdict"] for row in report.rows] == ["passed", "failed"] * 2
+    with pytest.raises(ZeroDivisionError):
+        run_study(lambda rng: 1 / 0, {}, **there)
+
+
+def test_closing_a_cluster_stops_a_study_that_can_resume(cluster, tmp_path):
+    path, stall = tmp_path / "rows", tmp_path / "stall"
+
+    def task(rng, n):
+        while n == 2 and stall.exists():
+            time.sleep(0.02)
+        return {"value": rng.normal()}
+
+    def close():
+        while len(lines_of(path)) < 3 and stall.exists():
+            time.sleep(0.02)
+        cluster.close()
+
+    study = partial(run_study, task, {"n": range(3)}, rng=0)
+    stall.touch()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(close)
+        try:
+            with pytest.raises(mt.Mtp2Error, match="closed or gave up a task"):
+                study(scheduler=cluster.scheduler_address, save=path)
+        finally:
+            stall.unlink()
+    assert load(path).missing == 1
+    assert study(save=path).rows == study().rows
 
 
 def test_a_scheduler_that_does_not_answer():
@@ -197,10 +230,63 @@ def test_other_files_are_refused_and_kept(tmp_path, content, message):
     assert path.read_text() == content
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="files are not locked there")
 def test_two_studies_cannot_share_a_file(tmp_path):
     with pytest.raises(mt.InputError, match="another study is writing"):
         run_study(lambda rng: run_study(draw, GRID, save=tmp_path / "f"), {}, save=tmp_path / "f")
+
+
+def test_windows_locks_a_byte_that_no_reader_needs(tmp_path, monkeypatch):
+    locked = []
+
+    def locking(descriptor, mode, length):  # msvcrt's: from the file's position, or EACCES
+        if (region := (os.lseek(descriptor, 0, os.SEEK_CUR), mode, length)) in locked:
+            raise PermissionError
+        locked.append(region)
+
+    monkeypatch.setattr("mtp2opt.harness.store.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
+    assert run_study(draw, GRID, save=tmp_path / "f").rows == load(tmp_path / "f").rows
+    assert locked[0][0] > 10**9 > (tmp_path / "f").stat().st_size
+    with pytest.raises(mt.InputError, match="another study is writing"):
+        run_study(draw, GRID, save=tmp_path / "f")
+
+
+def test_a_failed_write_names_the_file_and_loses_no_row(tmp_path):
+    resource = pytest.importorskip("resource")
+    study, path = partial(run_study, draw, GRID, replicates=9, rng=0), tmp_path / "rows"
+    whole, limits = study().rows, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large") as caught:
+            study(save=path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.filename == str(path)
+    assert 0 < load(path).missing < 36
+    assert study(save=path).rows == whole
+
+
+THREADS = """
+import os, threadpoolctl, mtp2opt as mt
+
+def threads():
+    return {library["num_threads"] for library in threadpoolctl.threadpool_info()}
+
+def task(rng):
+    import scipy.linalg  # its BLAS is loaded only now
+    x = rng.normal(size=10**6)
+    limits = [*threads(), os.environ["VECLIB_MAXIMUM_THREADS"]]
+    return {"sums": [scipy.linalg.blas.ddot(x, x), x @ x], "limits": limits}
+
+run_study, before, environment = mt.harness.run_study, threads(), dict(os.environ)
+here, there = (run_study(task, {}, rng=0, workers=k).rows for k in (1, 2))
+assert here == there and here[0]["limits"] == [1, "1"], (here, there)
+assert threads() == before and dict(os.environ) == environment
+"""
+
+
+def test_a_library_loaded_by_a_task_rounds_alike_with_any_workers():
+    subprocess.run([sys.executable, "-c", THREADS], check=True)
 
 
 def test_version_1_files_open():
