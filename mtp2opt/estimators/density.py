@@ -24,6 +24,7 @@ from mtp2opt.model.shapes import Symmetric
 from mtp2opt.solvers.driver import NOT_TIGHT
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -240,8 +241,13 @@ class Density:
             edges | {"probability": self.pmf.ravel(), "density": self.heights.ravel()}
         )
 
-    def plot(self) -> Figure:
+    def plot(self, *, ax: Axes | None = None) -> Figure:
         """Draw the density with its two marginals. Long tails or spikes get an uneven scale.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default in a new figure.
 
         Examples
         --------
@@ -249,7 +255,7 @@ class Density:
         """
         from mtp2opt.plot.samples import plot_density
 
-        return plot_density(self.x_edges, self.y_edges, self.pmf, self.names)
+        return plot_density(self.x_edges, self.y_edges, self.pmf, self.names, ax)
 
     def __repr__(self) -> str:
         x, y = (f"[{edges[0]:g}, {edges[-1]:g}]" for edges in (self.x_edges, self.y_edges))

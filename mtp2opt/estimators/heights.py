@@ -10,15 +10,24 @@ import numpy as np
 from mtp2opt.arrays import Floats
 from mtp2opt.estimators.binning import Grid
 from mtp2opt.model.constraints import Linear
-from mtp2opt.model.shapes import CellBounds, LogConcave, Monotone, Symmetric
+from mtp2opt.model.shapes import (
+    CellBounds,
+    LogConcave,
+    LogOddsBounds,
+    Monotone,
+    ReverseRegular,
+    Symmetric,
+    TotallyPositive,
+)
 
 _SHAPES = Monotone, LogConcave  # these describe a density's heights, not its cells' masses
+# Widths cancel in odds ratios and between mirrored cells, and cell bounds are about masses.
+_ANY_GRID = TotallyPositive, ReverseRegular, LogOddsBounds, Symmetric, CellBounds
 
 
 def allows_unequal_bins(constraint: Any) -> bool:
-    """Say whether a constraint's meaning is known on any grid. Widths cancel in odds ratios."""
-    known = isinstance(constraint, (*_SHAPES, Symmetric, CellBounds))
-    return known or bool(getattr(constraint, "dependence", 0))
+    """Say whether a constraint's meaning is known on any grid."""
+    return isinstance(constraint, _SHAPES + _ANY_GRID)
 
 
 def on_grid(constraint: Any, grid: Grid) -> Any:

@@ -17,6 +17,7 @@ from mtp2opt.estimators.results import Fit, FromFit
 from mtp2opt.estimators.table import fit_table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -183,8 +184,17 @@ class SampleFit(FromFit):
         frame = self.fit.to_frame().set_axis(self.x, axis=0).set_axis(self.y, axis=1)
         return frame.rename_axis(index=self._x_scale.name, columns=self._y_scale.name)
 
-    def plot(self, levels: ArrayLike = (0.1, 0.25, 0.5, 0.75, 0.9)) -> Figure:
-        """Draw quantile curves over the data.
+    def plot(
+        self, levels: ArrayLike = (0.1, 0.25, 0.5, 0.75, 0.9), *, ax: Axes | None = None
+    ) -> Figure:
+        """Draw quantile curves over the data. Long tails get an uneven scale.
+
+        Parameters
+        ----------
+        levels : array_like
+            The quantiles, between 0 and 1.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default in a new figure.
 
         Examples
         --------
@@ -198,8 +208,8 @@ class SampleFit(FromFit):
             q: numeric.quantile(q, given=self._xs)
             for q in as_floats(levels, "levels").ravel().tolist()
         }
-        axes = [(scale.name, scale.categories) for scale in (self._x_scale, self._y_scale)]
-        return plot_quantiles(self._xs, self._ys, self.fit.counts, curves, *axes)
+        x, y = ((scale.name, scale.categories) for scale in (self._x_scale, self._y_scale))
+        return plot_quantiles(self._xs, self._ys, self.fit.counts, curves, x, y, ax)
 
     def __repr__(self) -> str:
         names = f"{self._x_scale.name} and {self._y_scale.name}"
