@@ -93,9 +93,10 @@ class Search:
             if any(each.loss < np.inf and each.distortion <= _HARMLESS for each in found):
                 break
         if not found:
+            bins = "these constraints need equal bins, which" if equal else "automatic bins"
             raise InputError(
-                "these constraints need equal bins, which lose the dependence in points so skewed "
-                "or far apart; transform the points, remove outliers, or give the edges in bins"
+                f"{bins} lose the dependence in points so unevenly spread; "
+                "transform the points, remove outliers, or give the edges in bins"
             )
         return sorted(found, key=lambda each: (max(each.distortion, _HARMLESS), each.loss))
 

@@ -105,6 +105,13 @@ def test_an_estimator_that_would_lose_it_is_refused():
         mt.fit_density(*with_strays(9999), constraints=[mt.Stencil([[1, -1]], upper=1)])
 
 
+@pytest.mark.parametrize("constraint", [mt.ReverseRegular(), mt.LogOddsBounds(upper=0)])
+def test_a_falling_dependence_is_kept_too(constraint):
+    x, y = SKEWED
+    fitted = correlation_of_fit(x, -y, constraints=[constraint])
+    assert fitted == pytest.approx(stats.spearmanr(x, -y)[0], abs=0.05)
+
+
 def test_a_users_own_constraint_gets_equal_bins():
     edges = mt.fit_density(*gaussian(200), constraints=[mt.Stencil([[1, -1]], upper=3)]).y_edges
     assert np.diff(edges) == pytest.approx(edges[1] - edges[0])
