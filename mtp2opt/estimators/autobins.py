@@ -59,7 +59,8 @@ class Search:
         self._fold_count = 10 if len(x) < 20_000 else 5  # many points: less noise, dearer fits
         rounded = self._x.tied & self._y.tied
         self._point, self._fold, self._weight = _deal(weights, rounded, self._fold_count, rng)
-        self._noise = 1 / np.sqrt(len(self._point))  # the standard error of a correlation or loss
+        self._size = min(len(self._point), points.size)  # uneven weights make a sample smaller
+        self._noise = 1 / np.sqrt(self._size)  # the standard error of a correlation or loss
         u, v = self._x.ranks, self._y.ranks
         uv, uu, vv = (np.average(each, weights=weights) for each in (u * v, u * u, v * v))
         # A density has no ties, so the most that a grid can keep is that with ties broken.
@@ -113,7 +114,7 @@ class Search:
             losses, variances = np.transpose(scores)
             large = side >= _LARGE_SIDE
             turned = len(losses) - losses.argmin() > (2 if large else 5)
-            too_fine = counts.size > (3 * len(self._point) ** (1 / 3)) ** 2
+            too_fine = counts.size > (3 * self._size ** (1 / 3)) ** 2
             if (turned or too_fine) and (
                 large or (distortion <= _HARMLESS and losses.min() < np.inf)
             ):

@@ -78,10 +78,10 @@ def fit_density(
     constraints = as_constraints(options.pop("constraints", None))
     shared = any(isinstance(constraint, Symmetric) for constraint in constraints)
     check_positive("time_limit", limit := options.pop("time_limit", None))
-    start = perf_counter()
+    deadline = perf_counter() + (limit or np.inf)
 
     def fit(grid: Grid, counts: Floats, **settings: Any) -> Fit:
-        left = limit and max(limit - (perf_counter() - start), 1e-9)
+        left = limit and max(deadline - perf_counter(), 1e-9)
         stated = [on_grid(constraint, grid) for constraint in constraints]
         return fit_table(counts, constraints=stated, time_limit=left, **settings)
 
@@ -96,7 +96,7 @@ def fit_density(
     model = {name: options[name] for name in options.keys() & {"estimator", "floor"}}
 
     def estimate(grid: Grid, counts: Floats) -> Floats | None:
-        with _unless_unsuitable():
+        with _unless_unsuitable(deadline):
             return fit(grid, counts, **model).pmf
         return None
 
@@ -105,14 +105,14 @@ def fit_density(
 
 
 @contextmanager
-def _unless_unsuitable() -> Iterator[None]:
-    """Pass over a grid on which the constraints have no solution, or none that is convex."""
+def _unless_unsuitable(deadline: float) -> Iterator[None]:
+    """Pass over a grid on which there is no certified fit, unless that is for lack of time."""
     try:
         yield
     except InfeasibleError:
         pass
     except NotConvergedError as error:
-        if getattr(error.result, "status", None) != NOT_TIGHT:
+        if getattr(error.result, "status", None) != NOT_TIGHT and perf_counter() >= deadline:
             raise
 
 

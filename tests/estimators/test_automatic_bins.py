@@ -91,6 +91,25 @@ def test_heavy_weights_do_not_make_spikes():
     assert mt.fit_density(*gaussian(500), weights).heights.max() < 2 * 0.2  # the true peak is 0.2
 
 
+@pytest.mark.parametrize("seed", [12, 55, 91])
+def test_weights_of_any_size_give_a_fit(seed):
+    rng = np.random.default_rng(seed)
+    x, y = gaussian_sample(500, 0.9, rng=rng)
+    assert mt.fit_density(x, y, np.exp(5 * rng.normal(size=500))).certificate.ok
+
+
+def test_a_grid_that_defeats_the_solver_is_passed_over_but_not_for_lack_of_time(monkeypatch):
+    def fit_table(counts, **options):
+        if len(counts) > 8:
+            raise mt.NotConvergedError("too hard")
+        return mt.fit_table(counts, **options | {"time_limit": None})
+
+    monkeypatch.setattr("mtp2opt.estimators.density.fit_table", fit_table)
+    assert 5 <= len(mt.fit_density(*gaussian(500)).pmf) <= 8
+    with pytest.raises(mt.NotConvergedError, match="too hard"):
+        mt.fit_density(*gaussian(500), time_limit=1e-9)
+
+
 @pytest.mark.parametrize(("estimator", "size"), [("box", 5000), ("floor", 649)])
 def test_the_other_estimators_keep_it_too(estimator, size):
     points = np.exp(2 * gaussian(size))
