@@ -1,14 +1,18 @@
 """Pictures of distributions estimated from (x, y) points."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from mtp2opt.arrays import Floats
 from mtp2opt.plot.figure import Picture
+from mtp2opt.plot.scale import set_axis, with_short_tails, with_wide_spikes
 from mtp2opt.plot.table import label_ticks
 
 Variable = tuple[str, Sequence[Any] | None]  # a name, and the categories that 0, 1, ... stand for
@@ -21,49 +25,67 @@ def plot_quantiles(
     curves: Mapping[float, Floats],
     x_variable: Variable,
     y_variable: Variable,
+    ax: Axes | None = None,
 ) -> Figure:
     """Draw quantile curves over the points, whose areas follow their weights."""
-    figure = Picture(figsize=(7.5, 5), layout="constrained")
-    axes = figure.subplots()
+    ax = ax or Picture(figsize=(7.5, 5), layout="constrained").subplots()
+    _set_variable(ax, "x", xs, counts.sum(axis=1), x_variable)
+    _set_variable(ax, "y", ys, counts.sum(axis=0), y_variable)
     rows, columns = counts.nonzero()
     weights = counts[rows, columns]
     areas = np.clip(3000 / len(rows), 2, 30) * weights / np.median(weights)
     many = len(rows) > 5000
     areas, alpha = np.minimum(areas, 30 if many else 400), 0.2 if many else 0.5
-    axes.scatter(xs[rows], ys[columns], areas, "grey", alpha=alpha, linewidths=0, rasterized=many)
+    ax.scatter(xs[rows], ys[columns], areas, "grey", alpha=alpha, linewidths=0, rasterized=many)
     for level in sorted(curves, reverse=True):
         colour = colormaps["plasma"](0.85 * level)
-        axes.step(xs, curves[level], where="mid", color=colour, linewidth=2, label=f"{level:g}")
-    figure.legend(title="quantile", loc="outside right upper", frameon=False)
-    for axis, (name, categories) in (axes.xaxis, x_variable), (axes.yaxis, y_variable):
-        axis.set_label_text(name, parse_math=False)
-        if categories is not None:
-            label_ticks(axis, categories)
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure
+        ax.step(xs, curves[level], where="mid", color=colour, linewidth=2, label=f"{level:g}")
+    ax.legend(title="quantile", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax.figure.figure
+
+
+def _set_variable(
+    ax: Axes, which: Literal["x", "y"], values: Floats, weights: Floats, variable: Variable
+) -> None:
+    (name, categories), places = variable, values
+    if categories is not None:
+        label_ticks(ax.xaxis if which == "x" else ax.yaxis, categories)
+    elif len(values) > 2:
+        between = weights[:-1] + weights[1:]
+        places = with_short_tails(values, between / between.sum())
+    set_axis(ax, which, values, places, name)
 
 
 def plot_density(
-    x_edges: Floats,
-    y_edges: Floats,
-    heights: Floats,
-    x_marginal: Floats,
-    y_marginal: Floats,
-    names: tuple[str, str],
+    x_edges: Floats, y_edges: Floats, pmf: Floats, names: tuple[str, str], ax: Axes | None = None
 ) -> Figure:
-    """Draw a piecewise constant density, with its marginals along the edges."""
-    figure = Picture(figsize=(7, 6), layout="constrained")
-    panels = figure.subplot_mosaic("x.;dy", width_ratios=[5, 1], height_ratios=[1, 5])
-    main, top, side = panels["d"], panels["x"], panels["y"]
-    shown = np.ma.masked_equal(heights.T, 0)
-    mesh = main.pcolormesh(x_edges, y_edges, shown, vmin=0, rasterized=True)
-    figure.colorbar(mesh, ax=side, label="density (white: exactly 0)", fraction=0.25)
-    main.set_xlabel(names[0], parse_math=False)
-    main.set_ylabel(names[1], parse_math=False)
-    top.stairs(x_marginal, x_edges, fill=True, color="grey")
-    side.stairs(y_marginal, y_edges, fill=True, color="grey", orientation="horizontal")
-    top.set(xlim=x_edges[[0, -1]])
-    side.set(ylim=y_edges[[0, -1]])
+    """Draw a piecewise constant density, with its marginals along the edges.
+
+    On an uneven scale the colour is mass for the area drawn, so that the eye sums it rightly.
+    """
+    # The layout misjudges a little the room for what is drawn beside the axes.
+    ax = ax or Picture(figsize=(7, 6), layout=ConstrainedLayoutEngine(w_pad=0.15)).subplots()
+    x_mass, y_mass = pmf.sum(axis=1), pmf.sum(axis=0)
+    xs = with_wide_spikes(with_short_tails(x_edges, x_mass), x_mass)
+    ys = with_wide_spikes(with_short_tails(y_edges, y_mass), y_mass)
+    heights = pmf / np.outer(np.diff(xs), np.diff(ys))
+    # A spike must not take all the colours.
+    typical = np.quantile(heights.ravel(), 0.5, weights=pmf.ravel(), method="inverted_cdf")
+    most, shown = min(heights.max(), 5 * typical), np.ma.masked_equal(heights.T, 0)
+    even = xs is x_edges and ys is y_edges
+    norm = PowerNorm(1 if even else 0.5, 0, most)
+    mesh = ax.pcolormesh(x_edges, y_edges, shown, norm=norm, rasterized=True)
+    label = f"{'density' if even else 'probability for the area drawn'} (white: exactly 0)"
+    extend = "max" if most < heights.max() else "neither"
+    ax.figure.colorbar(mesh, ax.inset_axes((1.22, 0, 0.04, 1)), label=label, extend=extend)
+    set_axis(ax, "x", x_edges, xs, names[0])
+    set_axis(ax, "y", y_edges, ys, names[1])
+    ax.set(xlim=x_edges[[0, -1]], ylim=y_edges[[0, -1]])
+    top = ax.inset_axes((0, 1.02, 1, 0.17), xlim=xs[[0, -1]])
+    side = ax.inset_axes((1.02, 0, 0.17, 1), ylim=ys[[0, -1]])
+    top.stairs(x_mass / np.diff(xs), xs, fill=True, color="grey")
+    side.stairs(y_mass / np.diff(ys), ys, fill=True, color="grey", orientation="horizontal")
     top.set_axis_off()
     side.set_axis_off()
-    return figure
+    return ax.figure.figure
