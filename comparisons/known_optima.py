@@ -15,6 +15,7 @@ import mtp2opt as mt
 from mtp2opt.estimators.functions import Values
 from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.estimators.projection import ProjectionStatement
+from mtp2opt.labelled.frames import Labelled
 
 TP, SPAN = mt.TotallyPositive(), 1e12
 
@@ -30,7 +31,10 @@ class Known:
 
     def statement(self, table=None, constraints=None):
         """State this problem, or one with other data or constraints."""
-        given = self.table if table is None else table, None, constraints or self.constraints
+        given = (
+            Labelled(self.table if table is None else table, None, ()),
+            constraints or self.constraints,
+        )
         if self.weights is None:
             return LikelihoodStatement(*given)
         return ProjectionStatement(*given, self.weights)
@@ -76,7 +80,7 @@ def _steps(rng: Generator, shape) -> np.ndarray:
 
 
 def _planted(rng: Generator, p: np.ndarray, constraint, is_tight: np.ndarray) -> np.ndarray:
-    """Return data whose MLE is p, with multipliers on the tight rows that keep the data positive."""
+    """Return positive data whose MLE is p, by choosing multipliers for the tight rows."""
     rows = constraint.rows(p.shape).matrix
     lightest = np.minimum.reduceat(p.ravel()[rows.indices], rows.indptr[:-1])
     z = lightest * is_tight.ravel() * np.maximum(rng.uniform(-0.1, 0.2, len(lightest)), 0)
@@ -93,7 +97,7 @@ def planted_positive(rng: Generator, side: int) -> Known:
 
 
 def ridge(rng: Generator, side: int) -> Known:
-    """A totally positive table is its own MLE, even with a light cell between heavy ones."""
+    """Draw a totally positive table, which is its own MLE."""
     x, y = (np.sort(rng.uniform(-1, 1, length)) for length in _shape(rng, side))
     p = _within_span(rng, 2 * np.outer(x, y) + rng.normal(size=(len(x), 1)) * rng.choice([0, 1]))
     extra = [mt.LogOddsBounds(upper=99)] * rng.integers(2)
@@ -119,7 +123,7 @@ def planted_concave(rng: Generator, side: int) -> Known:
 
 
 def bowl(rng: Generator, side: int) -> Known:
-    """The log-concave MLE of a long, symmetric, log-convex row is uniform."""
+    """Draw a long, symmetric, log-convex row, whose log-concave MLE is uniform."""
     x = np.linspace(-1, 1, rng.integers(side, 30 * side))[None]
     uniform = np.full(x.shape, 1 / x.size)
     return Known(np.exp(10 ** rng.uniform(-2, 1) * x**2), [mt.LogConcave(axis=1)], uniform)
@@ -152,7 +156,7 @@ def isotonic(rng: Generator, side: int) -> Known:
 
 
 def additive(rng: Generator, side: int) -> Known:
-    """A Monge matrix projects on its row and column effects, with weights that are a product."""
+    """Draw a Monge matrix, which projects on its row and column effects under product weights."""
     x, y = (np.sort(rng.uniform(-1, 1, length)) for length in _shape(rng, min(side, 60)))
     u, v = (1 + _counts(rng, len(line), 1e6) for line in (x, y))
     matrix = rng.normal(size=len(y)) - np.outer(x, y)

@@ -12,6 +12,7 @@ import mtp2opt as mt
 from mtp2opt.datasets.simulated import rank_table
 from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.forms.lowering import lower
+from mtp2opt.labelled.frames import as_table
 from mtp2opt.solvers.registry import CONIC, SOLVERS, installed
 
 RIGHT = 1e-3  # a conic answer further than this in L1 from the certified one earns no time
@@ -35,7 +36,7 @@ def fastest_conic(
     Each runs at its own default tolerances on our scaled model. It is handed the support and the
     sparse rows for free, and its answer is not certified on the clock.
     """
-    form = lower(LikelihoodStatement(np.asarray(counts, float), **model).problem)
+    form = lower(LikelihoodStatement(as_table(counts), **model).problem)
     live, best = form.program.live.reshape(form.shape), ("none", np.inf, np.nan)
     for name in filter(installed, CONIC):
 

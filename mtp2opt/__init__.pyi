@@ -24,6 +24,7 @@ from .estimators.table import certify as certify
 from .estimators.table import cvxpy_model as cvxpy_model
 from .estimators.table import fit_table as fit_table
 from .forms.form import Form as Form
+from .labelled.frames import crosstab as crosstab
 from .model.certificate import Certificate as Certificate
 from .model.constraints import Constraint as Constraint
 from .model.constraints import Convex as Convex

@@ -6,7 +6,7 @@ import sys
 def run() -> None:
     """Run one command in a process of its own."""
     try:  # even an import can be interrupted
-        from mtp2opt.program import run_command
+        from mtp2opt.launch import run_command
 
         run_command()
     except KeyboardInterrupt:

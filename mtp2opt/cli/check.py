@@ -74,7 +74,7 @@ def check(
         with io.atomic_outputs(plot=plot, inputs=[*sources, pmf, log_pmf]) as (_, plot_path):
             certificate = _certify(case, answer, model, options["tol"], read, as_json)
             if plot_path:
-                certificate.plot().savefig(plot_path, dpi=150)
+                io.write_plot(plot_path, certificate.plot())
         return 0 if certificate.ok else 1
 
     chosen = entrants(solvers, commands)
@@ -84,7 +84,7 @@ def check(
         report = harness.cross_check(cases, solvers=chosen, **statement(model), **options)
         write_rows(report, data_path)
         if plot_path:
-            report.plot().savefig(plot_path, dpi=150)
+            io.write_plot(plot_path, report.plot())
     return conclude(report, as_json, lines)
 
 
@@ -101,7 +101,8 @@ def _certify(
     from mtp2opt.harness.study import text_table
 
     [(form, source)] = answer.items()
-    values: Any = read_answer(source, case.table.shape)
+    labels = [side if isinstance(side, tuple) else None for side in case.labels or (None, None)]
+    values = read_answer(source, case.table.shape, labels)
     certificate = replace(case, **model).state().judge(Values(values, form == "log_pmf"), tol)
     if as_json:
         verdict = {"ok": certificate.ok, "tol": certificate.tol, "worst": certificate.worst}

@@ -42,8 +42,7 @@ def fit(
         if data_path:
             io.write_table(data_path, result.pmf, **labels)
         if plot_path:
-            m, n = result.pmf.shape
-            result.labels = table.row_labels or range(m), table.column_labels or range(n)
+            result.labels = table.labels
             io.write_plot(plot_path, result.plot())
     if as_json:
         print_json(

@@ -13,7 +13,6 @@ from mtp2opt.cli.options import Command, print_json, stacked
 
 if TYPE_CHECKING:
     from mtp2opt.harness import Study
-    from mtp2opt.io import Table
 
 
 def listed(
@@ -91,18 +90,6 @@ def entrants(solvers: list[str], commands: tuple[str, ...]) -> list[Any] | None:
     return [*(solvers or ["auto"] * bool(commands)), *map(harness.Command, commands)] or None
 
 
-def read_tables(
-    sources: Iterable[str], example: str | None, reading: dict[str, Any]
-) -> list[tuple[str, "Table"]]:
-    """Return each table that the options name, with its labels, and what to call it."""
-    from mtp2opt import io
-
-    files: list[tuple[str, str | Path]] = [(source, source) for source in sources]
-    if example:
-        files.append((example, datasets.info(example).path))
-    return [(name, io.read_table(path, **reading)) for name, path in files]
-
-
 def read_problems(
     sources: Iterable[str],
     example: str | None,
@@ -111,12 +98,15 @@ def read_problems(
     reading: dict[str, Any],
 ) -> tuple[list[Any], list[str]]:
     """Return the cases that the options name, and a line on each file read."""
-    from mtp2opt import harness
+    from mtp2opt import harness, io
 
     if sizes and not families:
         raise click.UsageError("--sizes needs --suite")
-    tables = read_tables(sources, example, reading)
-    cases = [harness.Case(name, table.values) for name, table in tables]
+    files: list[tuple[str, str | Path]] = [(source, source) for source in sources]
+    if example:
+        files.append((example, datasets.info(example).path))
+    tables = [(name, io.read_table(path, **reading)) for name, path in files]
+    cases = [harness.Case(name, table.values, labels=table.labels) for name, table in tables]
     for family in families:
         chosen = [] if family == "standard" else [family]
         cases += harness.suite(*chosen, sizes=sizes) if sizes else harness.suite(*chosen)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_floats
+from mtp2opt.arrays import Floats, is_frame
 from mtp2opt.errors import InputError
+from mtp2opt.labelled.frames import Labels, align
 
 _BY_NAME = "tol", "weights", "callback"
 
@@ -20,14 +21,13 @@ class Values(NamedTuple):
     is_log: bool = False
 
     @classmethod
-    def of(cls, answer: Any, name: str = "the answer") -> "Values":
-        """Take an array, or one of our own results."""
+    def of(cls, answer: Any, name: str = "the answer", labels: Labels = None) -> "Values":
+        """Take an array, one of our own results, or a DataFrame to match to a table's labels."""
         if answer is None:
             raise InputError("it returned None")
-        is_log = hasattr(answer, "log_pmf")
-        return cls(
-            as_floats(answer.log_pmf if is_log else getattr(answer, "matrix", answer), name), is_log
-        )
+        is_log = not is_frame(answer) and hasattr(answer, "log_pmf")
+        array = answer.log_pmf if is_log else getattr(answer, "matrix", answer)
+        return cls(align(answer if is_frame(answer) else array, labels, name), is_log)
 
     @property
     def table(self) -> Floats:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, as_finite
+from mtp2opt.arrays import Floats
 from mtp2opt.errors import InfeasibleError, InputError
 from mtp2opt.estimators.functions import Values
 from mtp2opt.estimators.results import Fit
-from mtp2opt.estimators.solved import Labels
 from mtp2opt.estimators.statement import Constraints, Statement
+from mtp2opt.labelled.frames import Labelled
 from mtp2opt.model.constraints import Stencil
 from mtp2opt.model.losses import Likelihood
 from mtp2opt.model.problem import Bounds, Problem, as_term
@@ -26,16 +26,15 @@ class LikelihoodStatement(Statement[Fit]):
 
     def __init__(
         self,
-        counts: Floats,
-        labels: Labels = None,
+        counts: Labelled,
         constraints: Constraints = None,
         estimator: str = "mle",
         floor: float | None = None,
     ) -> None:
-        super().__init__(counts, labels, constraints)
-        self.estimator, self.floor, frequencies = estimator, floor, _frequencies(counts)
+        super().__init__(counts, constraints)
+        self.estimator, self.floor, frequencies = estimator, floor, _frequencies(self.table)
         terms = *map(as_term, self.constraints), *_guards(frequencies, estimator, floor)
-        self.problem = Problem(counts.shape, Likelihood(frequencies), terms)
+        self.problem = Problem(self.table.shape, Likelihood(frequencies), terms)
 
     def theta_of(self, answer: Values, tol: float) -> Floats:
         if answer.is_log:
@@ -54,11 +53,6 @@ class LikelihoodStatement(Statement[Fit]):
 
     def _result(self, answer: Floats, **account: Any) -> Fit:
         return Fit(self.table, answer, self.estimator, self.floor, **account)
-
-
-def as_counts(counts: Any) -> Floats:
-    """Check a table of counts or weights, and copy it."""
-    return as_finite(counts, "counts", ndim=2, signed=False)
 
 
 def _guards(frequencies: Floats, estimator: str, floor: float | None) -> list[Bounds]:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from mtp2opt.arrays import Floats, as_finite, refuse
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.functions import Values
-from mtp2opt.estimators.solved import Labels, Solved
-from mtp2opt.estimators.statement import AnySolver, Constraints, Statement, labels_of
+from mtp2opt.estimators.solved import Solved
+from mtp2opt.estimators.statement import AnySolver, Constraints, Statement
 from mtp2opt.forms.rows.declared import rows_of
+from mtp2opt.labelled.frames import Labelled, Layout, align, as_table
 from mtp2opt.model.certificate import ROUNDING, Certificate
 from mtp2opt.model.constraints import Linear, Shape
 from mtp2opt.model.losses import Squares
@@ -73,7 +74,7 @@ class Projection(Solved):
     def __repr__(self) -> str:
         m, n = self.matrix.shape
         summary = f"Projection of a {m} x {n} matrix by {self.solver}: distance {self.distance:.6g}"
-        return f"{summary}\ncertificate {self.certificate}"
+        return "\n".join([summary, *self.notes, f"certificate {self.certificate}"])
 
 
 def project(
@@ -88,6 +89,7 @@ def project(
     stop: str = "certificate",
     start: Any = None,
     trace: bool = False,
+    **layout: Unpack[Layout],
 ) -> Projection:
     """Minimise ``sum(weights * (x - matrix) ** 2)`` over the x that satisfy the constraints.
 
@@ -100,7 +102,7 @@ def project(
         Any finite numbers.
     weights : array_like, optional
         Positive weights that broadcast to the matrix; equal by default.
-    constraints, solver, tol, max_iter, time_limit, stop, start, trace
+    constraints, solver, tol, max_iter, time_limit, stop, start, trace, **layout
         As for `fit_table`.
 
     Returns
@@ -115,7 +117,7 @@ def project(
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
-    statement = ProjectionStatement(as_matrix(matrix), labels_of(matrix), constraints, weights)
+    statement = ProjectionStatement(as_matrix(matrix, **layout), constraints, weights)
     return statement.fit(solver, start, trace, tol, max_iter, time_limit, stop)
 
 
@@ -126,12 +128,13 @@ def certify_projection(
     *,
     constraints: Constraints = None,
     tol: float | None = None,
+    **layout: Unpack[Layout],
 ) -> Certificate:
     """Check whether an answer is the projection that `project` defines, whoever computed it.
 
     Parameters
     ----------
-    matrix, weights, constraints
+    matrix, weights, constraints, **layout
         As for `project`.
     answer : 2-D array_like
         The matrix to check.
@@ -149,8 +152,8 @@ def certify_projection(
     >>> mt.certify_projection([[0, 1], [1, 0]], [[0.5, 0.5], [0.5, 0.5]]).ok
     True
     """
-    statement = ProjectionStatement(as_matrix(matrix), labels_of(matrix), constraints, weights)
-    return statement.judge(Values.of(answer, "answer"), tol)
+    statement = ProjectionStatement(as_matrix(matrix, **layout), constraints, weights)
+    return statement.judge(Values.of(answer, "answer", statement.labels), tol)
 
 
 class ProjectionStatement(Statement[Projection]):
@@ -158,17 +161,20 @@ class ProjectionStatement(Statement[Projection]):
 
     def __init__(
         self,
-        matrix: Floats,
-        labels: Labels = None,
+        data: Labelled,
         constraints: Constraints = None,
         weights: Any = None,
     ) -> None:
-        super().__init__(matrix, labels, constraints)
+        super().__init__(data, constraints)
+        matrix, given = (
+            data.values,
+            align(1 if weights is None else weights, data.labels, "weights", data.notes),
+        )
         if any(isinstance(constraint, CellBounds) for constraint in self.constraints):
             raise InputError(
                 "CellBounds bounds probabilities; here use Stencil([[1]], lower, upper)"
             )
-        self.all_weights = _as_weights(1 if weights is None else weights, matrix.shape)
+        self.all_weights = _as_weights(given, matrix.shape)
         self.weights = None if weights is None else self.all_weights
         terms = [as_term(constraint) for constraint in self.constraints]
         rows = {term: rows_of(term, matrix.shape) for term in terms if isinstance(term, Bounds)}
@@ -217,9 +223,9 @@ class ProjectionStatement(Statement[Projection]):
         return Bounds(term.name, moved)
 
 
-def as_matrix(matrix: Any) -> Floats:
+def as_matrix(matrix: Any, **layout: Unpack[Layout]) -> Labelled:
     """Check a matrix to project, and copy it."""
-    return as_finite(matrix, "matrix", ndim=2)
+    return as_table(matrix, "matrix", signed=True, **layout)
 
 
 def _in_units(build: Any, centre: Floats, scale: float, theta: Any) -> Any:

@@ -40,6 +40,8 @@ class Fit(Solved):
         The solver that found the answer; `iterations` and `status` are its own account.
     constraints, estimator, floor
         What was fitted.
+    labels, notes
+        The labels of the rows and columns, or None; and what was left out or reordered.
     multipliers : list of ndarray
         One array for each constraint, with ``pmf - frequencies = A'z`` under rows A alone.
     trace : DataFrame or None
@@ -129,6 +131,7 @@ class Fit(Solved):
         m, n = self.counts.shape
         lines = {
             "table": f"{m} x {n}, total {self.counts.sum():,.10g}",
+            "read": "; ".join(self.notes),
             "estimator": self.estimator,
             "constraints": ", ".join(map(name_of, self.constraints)) or "none",
             "log-likelihood": f"{self.log_likelihood:.10g}",

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import isqrt
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from mtp2opt.arrays import Floats, as_generator, check_count, refuse
 from mtp2opt.errors import InputError, NotConvergedError
-from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
+from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.estimators.statement import AnySolver
 from mtp2opt.estimators.table import fit_table
+from mtp2opt.labelled.frames import Labelled, Layout, as_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,6 +40,8 @@ class LikelihoodRatioTest:
         The hypothesis tested.
     null_distribution : ndarray
         The statistic of each resample.
+    notes : tuple of str
+        What was left out of the table, or reordered.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class LikelihoodRatioTest:
     pvalue: float
     null: str
     null_distribution: Floats
+    notes: tuple[str, ...] = ()
 
     @property
     def n_resamples(self) -> int:
@@ -79,7 +83,7 @@ class LikelihoodRatioTest:
             f"statistic G2  {self.statistic:.6g}\n"
             f"p-value       {self.pvalue:.4g} "
             f"(standard error {self.standard_error:.1g}, {self.n_resamples:,} resamples)"
-        )
+        ) + f"\nread          {'; '.join(self.notes)}" * bool(self.notes)
 
 
 def likelihood_ratio_test(
@@ -90,6 +94,7 @@ def likelihood_ratio_test(
     rng: Any = None,
     solver: AnySolver = "auto",
     progress: bool = True,
+    **layout: Unpack[Layout],
 ) -> LikelihoodRatioTest:
     """Test independence against total positivity, or total positivity against no constraint.
 
@@ -108,7 +113,7 @@ def likelihood_ratio_test(
         The number of tables to draw.
     rng : seed or numpy.random.Generator, optional
         The source of randomness.
-    solver : str or callable
+    solver, **layout
         As for `fit_table`.
     progress : bool
         Whether to show a bar on standard error once a run has taken two seconds.
@@ -131,8 +136,8 @@ def likelihood_ratio_test(
     if not isinstance(null, str) or null not in _HYPOTHESES:
         raise InputError(f"unknown null {null!r:.60}; choose from {', '.join(_HYPOTHESES)}")
     check_count("n_resamples", n_resamples)
-    table = _whole(as_counts(counts))
-    fit = fit_table(table, solver=solver)
+    table, _, notes = as_table(counts, **layout)
+    fit = fit_table(_whole(table), solver=solver)
     kept = np.ix_(table.any(axis=1), table.any(axis=0))
     table, log_pmf, total = table[kept], fit.log_pmf[kept], table.sum()
     margins = table.sum(axis=1), table.sum(axis=0)
@@ -160,7 +165,7 @@ def likelihood_ratio_test(
     observed = float(statistics(table / total, log_pmf))
     ties = 1e-6 * observed + 1e-7 + 1e-14 * total  # they must count, despite rounding
     extreme = int(np.sum(resampled >= observed - ties))
-    return LikelihoodRatioTest(observed, (1 + extreme) / (1 + n_resamples), null, resampled)
+    return LikelihoodRatioTest(observed, (1 + extreme) / (1 + n_resamples), null, resampled, notes)
 
 
 def _whole(table: Floats) -> Floats:
@@ -176,8 +181,9 @@ def _fit(tables: Floats, solver: AnySolver) -> Floats:
     (count, m, n), each = tables.shape, np.arange(len(tables))
     joined = np.zeros((count, m, count, n))
     joined[each, :, each] = tables
+    blocks = Labelled(joined.reshape(count * m, count * n), None, ())
     try:
-        fit = LikelihoodStatement(joined.reshape(count * m, count * n)).fit(solver, None, False)
+        fit = LikelihoodStatement(blocks).fit(solver, None, False)
     except NotConvergedError as error:
         raise NotConvergedError(f"on a resampled table, {error}") from None
     return np.asarray(fit.log_pmf.reshape(joined.shape)[each, :, each] + np.log(count))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mtp2opt.arrays import Floats
+from mtp2opt.labelled.frames import Labels
 from mtp2opt.model.certificate import Certificate
 from mtp2opt.model.constraints import Constraint, Convex
 from mtp2opt.model.problem import Problem
@@ -19,8 +20,6 @@ from mtp2opt.solvers.trace import COLUMNS, Point
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-Labels = tuple[Any, Any] | None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -33,6 +32,7 @@ class Solved:
     status: Status | str
     constraints: tuple[Constraint | Convex, ...]
     labels: Labels
+    notes: tuple[str, ...] = ()
     _proof: Proof | None = None
     _points: list[Point] | None = None
     _multiplier_unit: float = 1.0

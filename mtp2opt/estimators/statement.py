@@ -11,9 +11,10 @@ from typing import Any, Generic, TypeVar
 from mtp2opt.arrays import Floats, check_positive
 from mtp2opt.errors import InputError, NotConvergedError
 from mtp2opt.estimators.functions import Values, arity, keywords_for
-from mtp2opt.estimators.solved import Labels, Solved
+from mtp2opt.estimators.solved import Solved
 from mtp2opt.forms.form import Form, Start
 from mtp2opt.forms.lowering import lower
+from mtp2opt.labelled.frames import Labelled
 from mtp2opt.model.certificate import Certificate
 from mtp2opt.model.constraints import Constraint, Convex
 from mtp2opt.model.problem import Problem
@@ -39,8 +40,8 @@ class Statement(ABC, Generic[Result]):
     problem: Problem
     weights: Floats | None = None
 
-    def __init__(self, table: Floats, labels: Labels, constraints: Constraints) -> None:
-        self.table, self.labels, self.constraints = table, labels, as_constraints(constraints)
+    def __init__(self, data: Labelled, constraints: Constraints) -> None:
+        (self.table, self.labels, self.notes), self.constraints = data, as_constraints(constraints)
 
     @abstractmethod
     def theta_of(self, answer: Values, tol: float) -> Floats:
@@ -79,6 +80,7 @@ class Statement(ABC, Generic[Result]):
             status=outcome.status,
             constraints=self.constraints,
             labels=self.labels,
+            notes=self.notes,
             _proof=outcome.proof,
             _points=trace.points if trace else None,
         )
@@ -118,7 +120,7 @@ class Statement(ABC, Generic[Result]):
         if earlier is None:
             return None
         earlier = getattr(earlier, "fit", earlier)
-        values = Values.of(earlier, "start")
+        values = Values.of(earlier, "start", self.labels)
         if values.array.shape != self.table.shape:
             raise InputError(f"start has shape {values.array.shape}, not {self.table.shape}")
         proof = getattr(earlier, "_proof", None)
@@ -127,11 +129,6 @@ class Statement(ABC, Generic[Result]):
 
     def _labelled(self, certificate: Certificate) -> Certificate:
         return certificate if self.labels is None else replace(certificate, labels=self.labels)
-
-
-def labels_of(table: Any) -> Labels:
-    """Return a DataFrame's row and column labels."""
-    return (table.index, table.columns) if hasattr(table, "iloc") else None
 
 
 def as_constraints(constraints: Constraints) -> tuple[Constraint | Convex, ...]:

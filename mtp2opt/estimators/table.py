@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
-from mtp2opt.arrays import as_floats
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.functions import Values
-from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
+from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.estimators.results import Fit, FromFit
-from mtp2opt.estimators.statement import AnySolver, Constraints, labels_of
+from mtp2opt.estimators.statement import AnySolver, Constraints
 from mtp2opt.forms.lowering import lower
+from mtp2opt.labelled.frames import Layout, align, as_table
 from mtp2opt.model.certificate import Certificate
 
 
@@ -28,13 +28,15 @@ def fit_table(
     stop: str = "certificate",
     start: Any = None,
     trace: bool = False,
+    **layout: Unpack[Layout],
 ) -> Fit:
     """Estimate the probabilities of an ordered two-way table, with a certificate of optimality.
 
     Parameters
     ----------
     counts : 2-D array_like or DataFrame
-        Counts, or any non-negative weights. Rows and columns are taken in the order given.
+        Counts, or any non-negative weights. An array is taken as it stands. A DataFrame of pandas
+        or polars loses its totals and missing levels, and is asked about if its order is in doubt.
     constraints : list, optional
         Replaces the default, ``[TotallyPositive()]``. An empty list is no constraint.
     estimator : {"mle", "box", "floor"}
@@ -59,6 +61,9 @@ def fit_table(
         An earlier fit, or a pmf, of the same shape for our solvers to start from.
     trace : bool
         Whether to record each iteration's time and residual in ``Fit.trace``.
+    **layout
+        `row_order` and `column_order`: the labels from lowest to highest, or "given". `totals`:
+        whether to leave out doubtful totals. `index`: whether the first column holds labels.
 
     Returns
     -------
@@ -85,9 +90,7 @@ def fit_table(
     >>> fit.certificate.ok
     True
     """
-    statement = LikelihoodStatement(
-        as_counts(counts), labels_of(counts), constraints, estimator, floor
-    )
+    statement = LikelihoodStatement(as_table(counts, **layout), constraints, estimator, floor)
     return statement.fit(solver, start, trace, tol, max_iter, time_limit, stop)
 
 
@@ -100,6 +103,7 @@ def certify(
     estimator: str | None = None,
     floor: float | None = None,
     tol: float | None = None,
+    **layout: Unpack[Layout],
 ) -> Certificate:
     """Check whether an answer is the estimate that `fit_table` defines, whoever computed it.
 
@@ -108,10 +112,11 @@ def certify(
     counts : 2-D array_like, DataFrame or Fit
         The data. A fit alone is checked against its own, with its multipliers and no solving.
     pmf : 2-D array_like or Fit, optional
-        The answer. A fit brings its own constraints and estimator as the defaults.
+        The answer. A fit brings its own constraints and estimator as the defaults. A DataFrame
+        is matched to the counts by label; an array is laid out like `Fit.pmf`.
     log_pmf : 2-D array_like, optional
         The answer's logarithm instead, for probabilities that underflow.
-    constraints, estimator, floor
+    constraints, estimator, floor, **layout
         As for `fit_table`.
     tol : float, optional
         The most that any residual may be, by default 1e-5.
@@ -132,19 +137,19 @@ def certify(
     counts, pmf = (given.fit if isinstance(given, FromFit) else given for given in (counts, pmf))
     if isinstance(counts, Fit):
         pmf = counts if pmf is None and log_pmf is None else pmf
-        table, labels = as_counts(counts.counts), counts.labels
+        table = as_table(counts.counts)._replace(labels=counts.labels)
     else:
-        table, labels = as_counts(counts), labels_of(counts)
+        table = as_table(counts, **layout)
     if (pmf is None) == (log_pmf is None):
         raise InputError("give the answer as either pmf or log_pmf")
     if not isinstance(pmf, Fit):
-        statement = LikelihoodStatement(table, labels, constraints, estimator or "mle", floor)
+        statement = LikelihoodStatement(table, constraints, estimator or "mle", floor)
         given, name = (log_pmf, "log_pmf") if pmf is None else (pmf, "pmf")
-        return statement.judge(Values(as_floats(given, name, ndim=2), pmf is None), tol)
+        return statement.judge(Values(align(given, table.labels, name), pmf is None), tol)
     fit, constraints = pmf, pmf.constraints if constraints is None else constraints
     if estimator is None:
         estimator, floor = fit.estimator, floor or fit.floor
-    statement = LikelihoodStatement(table, labels, constraints, estimator, floor)
+    statement = LikelihoodStatement(table, constraints, estimator, floor)
     is_same = (statement.constraints, estimator, floor) == (
         fit.constraints,
         fit.estimator,
@@ -183,6 +188,7 @@ def cvxpy_model(
     constraints: Constraints = None,
     estimator: str = "mle",
     floor: float | None = None,
+    **layout: Unpack[Layout],
 ) -> CvxpyModel:
     """Write the problem that `fit_table` solves in CVXPY, to solve or extend by hand.
 
@@ -191,7 +197,7 @@ def cvxpy_model(
 
     Parameters
     ----------
-    counts, constraints, estimator, floor
+    counts, constraints, estimator, floor, **layout
         As for `fit_table`.
 
     Returns
@@ -212,7 +218,7 @@ def cvxpy_model(
     from mtp2opt.forms.conic.model import formulate
 
     form = lower(
-        LikelihoodStatement(as_counts(counts), None, constraints, estimator, floor).problem
+        LikelihoodStatement(as_table(counts, **layout), constraints, estimator, floor).problem
     )
     program = form.rows.program.finite()
     model = formulate(form.problem, program, caps_mass=not form.normalises_afterwards)

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from functools import partial
 from typing import Any
 
-from mtp2opt.arrays import Floats
 from mtp2opt.errors import InfeasibleError, InputError
-from mtp2opt.estimators.likelihood import LikelihoodStatement, as_counts
+from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.estimators.projection import ProjectionStatement, as_matrix
-from mtp2opt.estimators.statement import Statement, as_constraints, labels_of
+from mtp2opt.estimators.statement import Statement, as_constraints
 from mtp2opt.forms.rows.declared import DeclaredRows
 from mtp2opt.harness.naming import by_name
+from mtp2opt.labelled.axes import Order
+from mtp2opt.labelled.frames import Labelled, Layout, as_table
 from mtp2opt.model.constraints import Convex, name_of
 
 # For each estimator: what checks its table, its statement, and the option that it alone takes.
-_ESTIMATORS: dict[str, tuple[Callable[[Any], Floats], Callable[..., Statement[Any]], str]] = {
-    "mle": (as_counts, LikelihoodStatement, ""),
-    "box": (as_counts, partial(LikelihoodStatement, estimator="box"), ""),
-    "floor": (as_counts, partial(LikelihoodStatement, estimator="floor"), "floor"),
+_ESTIMATORS: dict[str, tuple[Callable[..., Labelled], Callable[..., Statement[Any]], str]] = {
+    "mle": (as_table, LikelihoodStatement, ""),
+    "box": (as_table, partial(LikelihoodStatement, estimator="box"), ""),
+    "floor": (as_table, partial(LikelihoodStatement, estimator="floor"), "floor"),
     "project": (as_matrix, ProjectionStatement, "weights"),
 }
 
@@ -36,7 +37,7 @@ class Case:
         Its name in reports.
     table : ndarray
         The counts, or the matrix to project.
-    constraints, floor
+    constraints, floor, row_order, column_order, totals, index
         As for `fit_table`.
     estimator : {"mle", "box", "floor", "project"}
         An estimator of `fit_table`, or `project` with its `weights`.
@@ -60,32 +61,42 @@ class Case:
     weights: Any = None
     family: str = ""
     labels: Any = None
+    # These only say how to read the table, so they are no part of a saved study's settings.
+    row_order: InitVar[Order] = None
+    column_order: InitVar[Order] = None
+    totals: InitVar[bool | None] = None
+    index: InitVar[bool | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, *reading: Any) -> None:
         if self.estimator not in _ESTIMATORS:
             choices = ", ".join(_ESTIMATORS)
             raise InputError(f"unknown estimator {self.estimator!r}; choose from {choices}")
         for name, (_, _, option) in _ESTIMATORS.items():
             if option and name != self.estimator and getattr(self, option) is not None:
                 raise InputError(f"{option} applies only with estimator={name!r}")
+        layout = dict(zip(Layout.__annotations__, reading, strict=True))
+        table, labels, notes = _ESTIMATORS[self.estimator][0](self.table, **layout)
+        labels = labels if self.labels is None or notes else self.labels
+        if labels is not None and tuple(map(len, labels)) != table.shape:
+            raise InputError("labels must hold one label for each row, and one for each column")
         vars(self).update(
             name=str(self.name),
-            table=_ESTIMATORS[self.estimator][0](self.table),
+            table=table,
             constraints=as_constraints(self.constraints),
-            labels=labels_of(self.table) or self.labels,
+            labels=labels,
         )
         with suppress(InfeasibleError):  # that is for the solvers to find
-            statement = self.state()
+            statement = self.state(notes)
             rows = DeclaredRows(statement.problem)
             for number in rows.others:
                 rows.rows_of(number)  # refuses a shape that it does not fit
             vars(self)["weights"] = statement.weights
 
-    def state(self) -> Statement[Any]:
+    def state(self, notes: tuple[str, ...] = ()) -> Statement[Any]:
         """Return the estimator on this table."""
         _, make, option = _ESTIMATORS[self.estimator]
         own = {option: getattr(self, option)} if option else {}
-        return make(self.table, self.labels, self.constraints, **own)
+        return make(Labelled(self.table, self.labels, notes), self.constraints, **own)
 
     def fingerprint_parts(self) -> list[object]:
         """List what a saved study depends on, which the labels are not."""

@@ -26,6 +26,7 @@ from mtp2opt.harness.trial import (
     judged,
     reference,
 )
+from mtp2opt.labelled.axes import Order
 from mtp2opt.solvers.trace import COLUMNS
 
 if TYPE_CHECKING:
@@ -219,6 +220,10 @@ def cross_check(
     estimator: str | None = None,
     floor: float | None = None,
     weights: Any = None,
+    row_order: Order = None,
+    column_order: Order = None,
+    totals: bool | None = None,
+    index: bool | None = None,
     tol: float | None = None,
     time_limit: float = 30,
     trace: bool = False,
@@ -236,7 +241,7 @@ def cross_check(
         Names of built-in solvers, functions from an array of counts to a pmf, functions from a
         `Form` and `Options` to a `Solution`, or `Command` objects. A dictionary names them.
         By default, every built-in solver but "cellwise".
-    constraints, estimator, floor, weights
+    constraints, estimator, floor, weights, row_order, column_order, totals, index
         As in `Case`. Those given replace the problems' own.
     tol : float, optional
         The certificate's tolerance. By default, as in `fit_table`.
@@ -268,7 +273,9 @@ def cross_check(
     check_positive("tol", tol)
     check_positive("time_limit", time_limit or 0)
     statement = {"constraints": constraints, "estimator": estimator, "floor": floor}
-    cases, entrants = as_cases(problems, weights=weights, **statement), as_entrants(solvers)
+    layout = {"row_order": row_order, "column_order": column_order, "totals": totals}
+    cases = as_cases(problems, weights=weights, index=index, **statement, **layout)
+    entrants = as_entrants(solvers)
     settings = {"solvers": entrants, "tol": tol, "time_limit": time_limit}
     settings |= {"trace": True} if trace else {}
     with study_token() as study:

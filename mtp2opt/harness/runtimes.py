@@ -30,6 +30,7 @@ from mtp2opt.harness.trial import (
     reference,
     takes_tol,
 )
+from mtp2opt.labelled.axes import Order
 from mtp2opt.model.constraints import Convex
 from mtp2opt.solvers.registry import CONIC
 
@@ -164,6 +165,10 @@ def compare_runtimes(
     estimator: str | None = None,
     floor: float | None = None,
     weights: Any = None,
+    row_order: Order = None,
+    column_order: Order = None,
+    totals: bool | None = None,
+    index: bool | None = None,
     accuracy: float = 1e-5,
     repeats: int = 3,
     time_limit: float = 30,
@@ -180,6 +185,8 @@ def compare_runtimes(
     ----------
     problems, solvers, constraints, estimator, floor, weights, time_limit
         As for `cross_check`. The limit is for each run.
+    row_order, column_order, totals, index
+        As for `fit_table`.
     accuracy : float
         The largest L1 distance in p that earns a time, at least 1e-9.
     repeats : int
@@ -206,7 +213,8 @@ def compare_runtimes(
     check_count("repeats", repeats)
     check_positive("time_limit", time_limit or 0)
     statement = {"constraints": constraints, "estimator": estimator, "floor": floor}
-    grid = {"problem": as_cases(problems, weights=weights, **statement)}
+    layout = {"row_order": row_order, "column_order": column_order, "totals": totals}
+    grid = {"problem": as_cases(problems, weights=weights, index=index, **statement, **layout)}
     settings: Row = {"accuracy": accuracy, "repeats": repeats, "time_limit": time_limit}
     if not running.get("scheduler"):
         settings["machine"] = machine_line()

@@ -41,6 +41,12 @@ class Table:
     column_labels: tuple[str, ...] | None
     description: str
 
+    @property
+    def labels(self) -> tuple[Sequence[object], Sequence[object]] | None:
+        """The labels of both sides, with positions for a side that has none; or None."""
+        (m, n), rows, columns = self.values.shape, self.row_labels, self.column_labels
+        return (rows or range(m), columns or range(n)) if rows or columns else None
+
     def __repr__(self) -> str:
         return self.description
 

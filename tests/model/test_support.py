@@ -5,6 +5,7 @@ from scipy.optimize import linprog
 import mtp2opt as mt
 from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.forms.lowering import lower
+from mtp2opt.labelled.frames import as_table
 from tests.references import random_table
 
 TP = mt.TotallyPositive()
@@ -22,7 +23,7 @@ MODELS = [
 @pytest.mark.parametrize("seed", range(6))
 def test_a_cell_vanishes_just_when_some_direction_lowers_it(seed, constraints):
     counts = random_table(seed, (5, 5), 0.25)
-    form = lower(LikelihoodStatement(1.0 * counts, None, constraints).problem)
+    form = lower(LikelihoodStatement(as_table(counts), constraints).problem)
     full = form.rows.program
     rows = np.vstack([full.matrix.toarray(), -full.matrix[full.equality].toarray()])
     bounds = [(0, 0) if count else (-1, 0) for count in counts.flat]
