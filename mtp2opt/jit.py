@@ -1,5 +1,6 @@
 """How kernels are compiled: serial, without the GIL, and cached on disk where that is possible."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -9,6 +10,8 @@ from numba.core.registry import CPUDispatcher
 from mtp2opt.interrupts import deferred, raise_if_interrupt
 
 Function = TypeVar("Function", bound=Callable[..., object])
+
+_SCALARS = re.compile(r"(None|bool|int|float|tuple|class|\W)+")
 
 
 def kernel(function: Function) -> Function:
@@ -29,17 +32,21 @@ def summing_kernel(function: Function) -> Function:
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """A compiled function that lets Ctrl-C through. Calls between kernels bypass these methods."""
 
+    def _compile_for_args(self, *args: Any, **kwargs: Any) -> Any:
+        """Return what Numba calls this once. Compiling and a first call can lose an interrupt."""
+        with deferred():
+            return deferred()(super()._compile_for_args(*args, **kwargs))
+
+
+class _ArrayKernel(_Kernel):
+    """A kernel that returns arrays. The others are spared the cost of this extra call."""
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return CPUDispatcher.__call__(self, *args, **kwargs)
         except SystemError as error:  # Numba's, for an interrupt while it returns several arrays
             raise_if_interrupt(error)
             raise
-
-    def _compile_for_args(self, *args: Any, **kwargs: Any) -> Any:
-        """Return what Numba calls this once. Compiling and a first call can lose an interrupt."""
-        with deferred():
-            return deferred()(super()._compile_for_args(*args, **kwargs))
 
 
 def _compile(function: Function, fast_math: set[str]) -> Function:
@@ -49,5 +56,6 @@ def _compile(function: Function, fast_math: set[str]) -> Function:
     except RuntimeError:  # no writable cache folder
         compiled = numba.njit(function, **options)
     if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
-        compiled.__class__ = _Kernel
+        returned = str(function.__annotations__.get("return", "unknown"))
+        compiled.__class__ = _Kernel if _SCALARS.fullmatch(returned) else _ArrayKernel
     return cast(Function, compiled)

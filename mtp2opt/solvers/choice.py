@@ -6,7 +6,6 @@ The order affects only speed: every answer is judged, and the next method takes 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -85,4 +84,5 @@ def _dykstra(sweeps: float) -> Attempt:
 
 def _within(sweeps: int, form: Form, options: Options) -> Candidates:
     [method] = SOLVERS["dykstra"].accepts[form.kind]
-    return method(form, replace(options, max_iter=min(sweeps, options.max_iter or sweeps)))
+    options.max_iter = min(sweeps, options.max_iter or sweeps)  # each attempt has its own options
+    return method(form, options)

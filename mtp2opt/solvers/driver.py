@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,7 +26,6 @@ from mtp2opt.solvers.registry import Attempt
 from mtp2opt.solvers.trace import Trace
 
 Clock = Callable[[], AbstractContextManager[object]]
-Result = TypeVar("Result")
 
 _PATIENCE = 12  # answers in a row that bring a method no nearer to passing
 _LIMITS = Status.ITERATION_LIMIT, Status.TIME_LIMIT
@@ -66,9 +64,12 @@ class Run:
 
     def solve(self, problem: Problem) -> Outcome:
         """Return the first answer that passes, or else the best. Raise if none can exist."""
-        form = self._set_up(partial(lower, problem, self.deadline))
+        began = perf_counter()
+        with self.clock():
+            form = lower(problem, self.deadline)
+        self.setup_seconds += perf_counter() - began
         outcome = self.solve_form(form)
-        if not (outcome.certificate.ok or form.always_feasible):
+        if not (form.always_feasible or outcome.certificate.ok):
             from mtp2opt.solvers.linear.feasibility import prove_infeasible
 
             prove_infeasible(form, self.deadline)
@@ -85,20 +86,17 @@ class Run:
             return outcome
         if reason := self.plan.obstacle(form):
             raise UnsupportedError(reason)
-        self._set_up(form.presolve)
+        if not form.always_feasible:  # such a form is complete from the start
+            began = perf_counter()
+            with self.clock():
+                form.presolve()
+            self.setup_seconds += perf_counter() - began
         outcome = self._first_to_pass(form, self.start)
         if self.start and not outcome.is_final and outcome.status not in _LIMITS:
             outcome = better(outcome, self._first_to_pass(form, None))
-        if outcome.is_final or not self.plan.borrows:
+        if not self.plan.borrows or outcome.is_final:
             return outcome
         return referee(form, self.deadline).reconsider(outcome)
-
-    def _set_up(self, step: Callable[[], Result]) -> Result:
-        start = perf_counter()
-        with self.clock():
-            result = step()
-        self.setup_seconds += perf_counter() - start
-        return result
 
     def _relaxed(self, form: Form) -> Outcome | None:
         """Return the optimum under fewer constraints if it satisfies them all."""

@@ -26,13 +26,12 @@ class Plan(NamedTuple):
     borrows: bool = False
 
 
-def _none_takes(form: Form) -> str | None:
-    return next(
-        s for s in SOLVERS.values() if form.kind in s.accepts and s.is_installed()
-    ).obstacle(form)
+def _too_large_for_all(form: Form) -> str | None:
+    """Only a conic form can be, as dykstra takes all others."""
+    return None if form.has_only_rows else SOLVERS["clarabel"].obstacle(form)
 
 
-AUTO = Plan(choice.attempts, _none_takes, is_free=True)
+AUTO = Plan(choice.attempts, _too_large_for_all, is_free=True)
 
 
 def plan_for(solver: str | Solver, stop: str) -> Plan:

@@ -49,7 +49,9 @@ def judge_rows(
     if weights.max() > PROMISED_SPAN * lightest:
         errors = np.maximum(errors - 8 * ROUNDING * terms, 0)
     shares = errors / (scales * loss.unit)
-    path = min(shares.sum(), sum(program.shape) * shares.max())
+    # A cell inherits at most the errors along a path across the table, or all of the divergence.
+    divergence = np.sum(shares * shares * scales)
+    path = min(shares.sum(), sum(program.shape) * shares.max(), np.sqrt(divergence / scales.min()))
     if caps_mass and price > tol:
         # Mass that is missing or held in slack rows may all belong to the lightest cell.
         missing = max(abs(price - curvature.sum()) - 16 * ROUNDING * price, 0)

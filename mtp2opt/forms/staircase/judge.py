@@ -83,6 +83,7 @@ def _residuals(
     excused = 8 * ROUNDING if heaviest > PROMISED_SPAN * lightest else 0.0
     outside = margins = primal = dual = gap = drift = 0.0
     largest_share = total_share = divergence = 0.0
+    least_fitted = 1.0
     cumulative, column_excess, column_mass = np.zeros(n), np.zeros(n), np.zeros(n)
     # `repair` is a row of the change in theta that makes every tight or broken minor exactly 0.
     # `z` holds the multipliers above and below a row, each as a head that adds up with no
@@ -136,10 +137,12 @@ def _residuals(
             error = abs((p[i, j] - (data[i, j] + head)) - rest)
             divergence += error * (error / p[i, j] if error < p[i, j] else 2 + 2 * abs(theta[i, j]))
             if excused:
-                for row in (above, below):
-                    error -= excused * (row[j, 0] + row[k, 0] + abs(row[j, 1]) + abs(row[k, 1]))
+                heads = above[j, 0] + above[k, 0] + below[j, 0] + below[k, 0]
+                rests = abs(above[j, 1]) + abs(above[k, 1]) + abs(below[j, 1]) + abs(below[k, 1])
+                error -= excused * (heads + rests)
             share = max(error, 0.0) / max(p[i, j], data[i, j], lightest)
             largest_share, total_share = max(largest_share, share), total_share + share
+            least_fitted = p[i, j] if p[i, j] < least_fitted and data[i, j] > 0 else least_fitted
             if has_maps:
                 maps[_LOCAL, i, j] = share
     for j in range(n):
@@ -147,7 +150,7 @@ def _residuals(
         margins = max(margins, column_error)
         for i in range(m * has_maps):
             maps[_MARGINS, i, j] = (row_errors[i] + column_error) / 2
-    # A cell inherits the errors along a path across the table.
-    path = min(total_share, (m + n) * largest_share)
+    # A cell inherits at most the errors along a path across the table, or all of the divergence.
+    path = min(total_share, (m + n) * largest_share, np.sqrt(divergence / (least_fitted + 1e-300)))
     local = max((2 * path) ** 2, 10 * divergence) if divergence == divergence else np.inf
     return outside, margins, primal, dual, gap, (5 * drift) ** 2, local

@@ -77,7 +77,7 @@ class _Split:
                 tol /= 8
             elif options.callback:
                 options.callback(self.iterate())
-            if limit := projector.exhausted(options):
+            if limit := options.exhausted(projector.sweeps, projector.max_sweeps):
                 yield limit
                 return
             self.watch.look(projector.sweeps)
@@ -99,7 +99,8 @@ class _Split:
                 np.isfinite(earlier := self._arrange(options.start.theta)), earlier, base
             )
         transposed, weight, decay = self.matrix.T, 0.1, 0.8
-        least_weight = 1e-9 * min(data.size * data[data > 0].min(), 1)
+        lightest = data[data > 0].min()
+        least_weight = 1e-9 * min(data.size * lightest, 1)
 
         def relinearise() -> None:
             nonlocal weight
@@ -116,7 +117,9 @@ class _Split:
                 base, linear, live, margins, len(columns), self._mass_dual(), proximal, *state
             )
 
-        for stop in newton_steps(projector, relinearise, self.iterate, base, live, data, options):
+        for stop in newton_steps(
+            projector, relinearise, self.iterate, base, live, lightest, options
+        ):
             yield stop
             decay = 0.3  # all else has settled
 

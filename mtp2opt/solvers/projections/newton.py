@@ -24,11 +24,11 @@ def newton_steps(
     iterate: Callable[[], Solution],
     base: Floats,
     live: Mask,
-    data: Floats,
+    lightest: float,
     options: Options,
 ) -> Iterator[Status]:
     """Yield each reason to stop. Resumed after `OPTIMAL`, it goes on to a higher accuracy."""
-    size, target, light = inf, options.tol / 10, log(_least_positive(data))
+    size, target, light = inf, options.tol / 10, log(lightest)
     for _ in range(_MAX_STEPS):
         relinearise()
         # Newton's error squares at each step, so a projection need be no better than that.
@@ -44,18 +44,10 @@ def newton_steps(
         if change <= target and size * size <= target:
             yield Status.OPTIMAL
             target = max(target / _TIGHTENING, min(target, _ROUNDING_IN_THETA))
-        if limit := projector.exhausted(options):
+        if limit := options.exhausted(projector.sweeps, projector.max_sweeps):
             yield limit
             return
     yield Status.STALLED
-
-
-@kernel
-def _least_positive(data: Floats) -> float:
-    least = 1.0
-    for value in data:
-        least = value if 0 < value < least else least
-    return least
 
 
 @kernel

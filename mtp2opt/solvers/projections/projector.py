@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mtp2opt.arrays import Floats, Ints, Mask
-from mtp2opt.jit import kernel
-from mtp2opt.model.solution import Status
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.projections.sweeps import accelerated_sweeps, find_runs
 
@@ -55,30 +53,26 @@ class Projector:
         self._sparse: RowArrays = rows.arrays if rows else _NO_ROWS
         self._state = np.zeros((3, 2 * size + len(self._sparse[3])))
         self._metric, self._pools = np.zeros((3, size)), np.empty((max(m, n), 4))
-        self._most = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS
+        self.max_sweeps = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS
         self._runs = find_runs(minors, stride)
         self._chunk = 1 + _CHUNK // (size + len(self._sparse[1]))
         now = self._state[0]
         self.pair_dual, self.row_dual = now[size : 2 * size], now[2 * size :]
         self.theta, self.inverse = now[:size], self._metric[0]
 
-    def exhausted(self, options: Options) -> Status | None:
-        """Name the limit that has been reached, if any."""
-        return options.exhausted(self.sweeps, self._most)
-
     def run(self, tol: float, options: Options) -> float:
         """Project `theta` in the metric of `inverse`, and return the last sweep's change.
 
         A run at most doubles the sweeps made so far, so that a poor metric is soon replaced.
         """
-        _weigh_pairs(self._metric, self._stride)
         if self.rows:
             self.rows.measure(self.inverse)
-        age, end = -1, min(max(500, self.sweeps) + self.sweeps, options.max_iter or self._most)
+        age, end = -1, min(max(500, self.sweeps) + self.sweeps, options.max_iter or self.max_sweeps)
         while True:
             done, age, change = accelerated_sweeps(
                 self._state,
                 self._metric,
+                self._stride,
                 self._runs,
                 self._pools,
                 *self._sparse,
@@ -90,12 +84,3 @@ class Projector:
             self.sweeps += done
             if not change > tol or self.sweeps >= end or options.seconds_left < 0:
                 return change
-
-
-@kernel
-def _weigh_pairs(metric: Floats, stride: int) -> None:
-    inverse = metric[0]
-    for direction, step in ((1, stride), (2, np.int64(1))):
-        weight, neighbour = metric[direction], inverse[step:]
-        for cell in range(len(neighbour)):
-            weight[cell] = 1 / (inverse[cell] + neighbour[cell])

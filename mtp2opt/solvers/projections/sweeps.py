@@ -158,6 +158,7 @@ def plain_sweeps(
 def accelerated_sweeps(
     state: Floats,
     metric: Floats,
+    stride: int,
     runs: Ints,
     pools: Floats,
     starts: Ints,
@@ -175,18 +176,28 @@ def accelerated_sweeps(
     the last change. `state` holds the present vector, the previous one, and the last velocity.
     """
     size = metric.shape[1]
+    if age < 0:
+        _weigh_pairs(metric, stride)
     theta, pair_dual, row_dual = state[0, :size], state[0, size : 2 * size], state[0, 2 * size :]
     # On long rows momentum can circle for ever, unless the sweep is the same in both directions.
     change, and_back = np.inf, momentum and len(cells) > 2 * len(rows)
     for sweep in range(budget):
-        if momentum:
-            age = _extrapolate(state[0], state[1], state[2], metric[0], age)
+        age = _extrapolate(state[0], state[1], state[2], metric[0], age) if momentum else 0
         change = project_pairs(theta, pair_dual, metric, runs, pools)
         moved = project_rows(theta, row_dual, metric[0], starts, cells, values, rows, and_back)
         change = max(change, moved)
         if not change > tol:
             return sweep + 1, age, change
     return budget, age, change
+
+
+@kernel
+def _weigh_pairs(metric: Floats, stride: int) -> None:
+    inverse = metric[0]
+    for direction, step in ((1, stride), (2, np.int64(1))):
+        weight, neighbour = metric[direction], inverse[step:]
+        for cell in range(len(neighbour)):
+            weight[cell] = 1 / (inverse[cell] + neighbour[cell])
 
 
 @summing_kernel

@@ -48,7 +48,9 @@ def solve(form: StaircaseForm, options: Options) -> Candidates:
     relinearise = partial(
         linearise, base, linear, live, lighter, stride, 1.0, np.zeros(len(data)), *state
     )
-    for status in newton_steps(projector, relinearise, iterate, base, live, data, options):
+    for status in newton_steps(
+        projector, relinearise, iterate, base, live, staircase.lightest, options
+    ):
         yield iterate(status)
         heads = _split_off_heads(dual, np.zeros(len(dual)) if heads is None else heads)
         linear[:] = data + _times_minors(heads, stride)
