@@ -151,16 +151,25 @@ def _run_users(solver: Solver, case: Case, terms: Terms, watch: Stopwatch) -> An
 
 def _run(run: Run, case: Case, terms: Terms, watch: Stopwatch) -> Answer:
     """Solve as `fit_table` does. The clock stops for the judge, unless the plan chooses by it."""
-    whole, run.clock = (
-        (watch.running, nullcontext) if run.plan.is_free else (nullcontext, watch.running)
-    )
-    with whole():
+    building = 0.0
+
+    def meter(is_setup: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+        nonlocal building
+        before = watch.seconds
+        with watch.running():
+            result = function(*arguments)
+        building += watch.seconds - before if is_setup else getattr(result, "setup_seconds", 0)
+        return result
+
+    if not run.plan.is_free:
+        run.meter = meter
+    with watch.running() if run.plan.is_free else nullcontext():
         statement = case.state()
         run.trace = trace = Trace() if terms.trace else None
         outcome = run.solve(statement.problem)
     result = statement.result(outcome, trace)
     answer = _timed(statement.values_of(result), f"{result.status}", watch, trace)
-    answer.build_seconds = min(run.setup_seconds, answer.seconds)
+    answer.build_seconds = min(building, answer.seconds)
     answer.certificate = result.certificate
     return answer
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import inf
+from math import inf, isnan
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -78,9 +78,8 @@ class Certificate:
     labels: tuple[Any, ...] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        for name, value in self.residuals.items():
-            if value != value:  # NaN would pass any test written as "not too large"
-                self.residuals[name] = inf
+        if isnan(sum(self.residuals.values())):  # NaN would pass a test written as "not too large"
+            self.residuals.update({name: inf for name, v in self.residuals.items() if isnan(v)})
 
     @property
     def ok(self) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -25,15 +26,20 @@ from mtp2opt.solvers.referee import Referee
 from mtp2opt.solvers.registry import Attempt
 from mtp2opt.solvers.trace import Trace
 
-Clock = Callable[[], AbstractContextManager[object]]
-
 _PATIENCE = 12  # answers in a row that bring a method no nearer to passing
 _LIMITS = Status.ITERATION_LIMIT, Status.TIME_LIMIT
 
 
+def _unmetered(_is_setup: bool, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
 @dataclass(slots=True)
 class Run:
-    """A plan and its limits. `clock` is entered for presolve and solving, but not for judging."""
+    """A plan and its limits.
+
+    All work but judging is done as ``meter(is_setup, function, *arguments)``, so it can be timed.
+    """
 
     plan: Plan = AUTO
     tol: float | None = None
@@ -42,8 +48,7 @@ class Run:
     stop: str = "certificate"
     start: Start | None = None
     trace: Trace | None = None
-    clock: Clock = nullcontext
-    setup_seconds: float = field(default=0.0, init=False)
+    meter: Callable[..., Any] = _unmetered
 
     @classmethod
     def of(
@@ -64,10 +69,7 @@ class Run:
 
     def solve(self, problem: Problem) -> Outcome:
         """Return the first answer that passes, or else the best. Raise if none can exist."""
-        began = perf_counter()
-        with self.clock():
-            form = lower(problem, self.deadline)
-        self.setup_seconds += perf_counter() - began
+        form = self.meter(True, lower, problem, self.deadline)
         outcome = self.solve_form(form)
         if not (form.always_feasible or outcome.certificate.ok):
             from mtp2opt.solvers.linear.feasibility import prove_infeasible
@@ -86,11 +88,7 @@ class Run:
             return outcome
         if reason := self.plan.obstacle(form):
             raise UnsupportedError(reason)
-        if not form.always_feasible:  # such a form is complete from the start
-            began = perf_counter()
-            with self.clock():
-                form.presolve()
-            self.setup_seconds += perf_counter() - began
+        self.meter(True, form.presolve)
         outcome = self._first_to_pass(form, self.start)
         if self.start and not outcome.is_final and outcome.status not in _LIMITS:
             outcome = better(outcome, self._first_to_pass(form, None))
@@ -124,6 +122,8 @@ class Run:
             except UnsupportedError as error:
                 refusal = refusal or error
                 continue
+            if outcome.certificate.ok:
+                return outcome
             if outcome.status is Status.NOT_TIGHT:
                 outcome = self._filled(outcome, attempt, options)
             if outcome.is_final:
@@ -139,26 +139,24 @@ class Run:
 
     def _attempt(self, form: Form, attempt: Attempt, options: Options) -> Outcome:
         best, setbacks, tol = None, 0, options.tol
-        with closing(attempt.method(form, options)) as candidates:
-            while setbacks < _PATIENCE:
-                with self.clock():
-                    solution = next(candidates, None)
-                if solution is None:
-                    break
-                self.setup_seconds += solution.setup_seconds
+        candidates = attempt.method(form, options)
+        try:
+            while setbacks < _PATIENCE and (solution := self.meter(False, next, candidates, None)):
                 if options.callback:
                     options.callback(solution)
                 with np.errstate(all="ignore"):
                     answer, certificate = form.settle(solution, tol), form.judge(solution, tol)
-                    is_short = not certificate.ok and form.lacks_only_mass(solution, tol)
-                status = Status.NOT_TIGHT if is_short else solution.status
-                account = attempt.solver.name, solution.iterations, status
-                outcome = Outcome(answer, certificate, Proof(form, solution), *account)
-                if outcome.is_final:
-                    return outcome
+                    account = attempt.solver.name, solution.iterations, solution.status
+                    outcome = Outcome(answer, certificate, Proof(form, solution), *account)
+                    if certificate.ok:
+                        return outcome
+                    if form.lacks_only_mass(solution, tol):
+                        return replace(outcome, status=Status.NOT_TIGHT)
                 gains = best is None or outcome.shortfall < 0.9 * best.shortfall
                 best, setbacks = better(best, outcome), 0 if gains else setbacks + 1
                 best.status = solution.status
+        finally:
+            candidates.close()
         assert best is not None
         return best
 

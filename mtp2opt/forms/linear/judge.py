@@ -40,34 +40,37 @@ def judge_rows(
     products = abs(z) * np.maximum(slack_size - 4 * ROUNDING * (4 + sizes), 0)
     stationarity, terms = unexplained(z)
 
-    # A row's slack or its multiplier counts as error: whichever would move the answer less.
-    scales = cell_scales(loss, curvature, is_linear=caps_mass and price <= tol)
-    corners = _least_in_rows(matrix.indptr, matrix.indices, scales)
-    is_tight = program.equality | (z > slack * program.sensitivities[1] * corners)
-    errors = stationarity if is_tight[z != 0].all() else unexplained(z * is_tight)[0]
-    lightest = weights[weights > 0].min()
-    if weights.max() > PROMISED_SPAN * lightest:
-        errors = np.maximum(errors - 8 * ROUNDING * terms, 0)
-    shares = errors / (scales * loss.unit)
-    # A cell inherits at most the errors along a path across the table, or all of the divergence.
-    divergence = np.sum(shares * shares * scales)
-    path = min(shares.sum(), sum(program.shape) * shares.max(), np.sqrt(divergence / scales.min()))
-    if caps_mass and price > tol:
-        # Mass that is missing or held in slack rows may all belong to the lightest cell.
-        missing = max(abs(price - curvature.sum()) - 16 * ROUNDING * price, 0)
-        path += (missing + products.sum()) / lightest
+    scales, lightest = (
+        cell_scales(loss, curvature, is_linear=caps_mass and price <= tol),
+        weights[weights > 0].min(),
+    )
+    excused = 8 * ROUNDING * terms * (weights.max() > PROMISED_SPAN * lightest)
+    # Under a cap, mass that is missing or held in slack rows may all belong to the lightest cell.
+    missing = max(abs(price - curvature.sum()) - 16 * ROUNDING * price, 0) + products.sum()
+    spare = missing / lightest if caps_mass and price > tol else 0.0
 
-    moved = np.where(is_tight, slack_size, violations)
-    on_rows = {
-        "primal": (violations.max(initial=0), violations),
-        "gap": (products.sum(), products),
-        "drift": _drift(program, moved / loss.unit),
-    }
-    cells = {
-        "stationarity": (stationarity.sum(), stationarity.reshape(program.shape)),
-        "local": ((path / 3) ** 2, shares.reshape(program.shape)),
-    }
-    return _on_rows(program, on_rows, tol).joined(on_cells(cells, tol))
+    def error_bounds(moved: Floats, errors: Floats, gap: float) -> Certificate:
+        """Size the effects of moved rows, of unexplained data, and of a gap that neither covers."""
+        shares = np.maximum(errors - excused, 0) / (scales * loss.unit)
+        # A cell inherits at most the errors along a path across the table, or the whole divergence.
+        whole = np.sqrt(np.sum(shares * shares * scales) / scales.min())
+        path = min(shares.sum(), sum(program.shape) * shares.max(), whole) + spare
+        local = (path / 3 + np.sqrt(gap / scales.min()) / (9 * loss.unit)) ** 2
+        drift = _on_rows(program, {"drift": _drift(program, moved / loss.unit)}, tol)
+        return drift.joined(on_cells({"local": (local, shares.reshape(program.shape))}, tol))
+
+    # In any cell, curvature * error**2 is at most the gap. That is enough unless cells are light.
+    bounds = error_bounds(violations, stationarity, float(abs(z) @ slack_size))
+    if not bounds.ok:
+        # A row's slack or its multiplier counts as error: whichever would move the answer less.
+        corners = _least_in_rows(matrix.indptr, matrix.indices, scales)
+        is_tight = program.equality | (z > slack * program.sensitivities[1] * corners)
+        errors = stationarity if is_tight[z != 0].all() else unexplained(z * is_tight)[0]
+        bounds = error_bounds(np.where(is_tight, slack_size, violations), errors, 0.0)
+
+    on_rows = {"primal": (violations.max(initial=0), violations), "gap": (products.sum(), products)}
+    cells = {"stationarity": (stationarity.sum(), stationarity.reshape(program.shape))}
+    return _on_rows(program, on_rows, tol).joined(on_cells(cells, tol)).joined(bounds)
 
 
 def judge_feasibility(program: Program, loss: Loss, theta: Floats, tol: float) -> Certificate:

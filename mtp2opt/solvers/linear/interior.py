@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from mtp2opt.waiting import OutOfTimeError, wait_for
 
 MAX_STEPS = 200
 _PATIENCE = 40  # steps in which the error must halve
+# Tuned on the problems of comparisons/speed_constraints.py.
+_CORRECTORS, _MAX_CENTRING, _TO_THE_BOUNDARY = 3, 0.2, 0.98
 _RIDGE = 1e-9  # a proximal term, relative to a cell's scale, for cells with no curvature
 _QUICK_CELLS = 40_000  # a system this small is factored before anyone could interrupt it
 _WARM_SLACK = 1e-3  # how far inside its bound each row of a warm start is put
@@ -47,6 +50,15 @@ def solve(form: Form, options: Options, *, pivoted: bool = False) -> Candidates:
             elif options.callback:
                 options.callback(path.iterate())
         yield path.iterate(options.exhausted(path.steps, MAX_STEPS) or Status.STALLED)
+
+
+class _Step(NamedTuple):
+    """A direction, and the longest step along it that keeps slacks and multipliers positive."""
+
+    theta: Floats
+    slack: Floats
+    dual: Floats
+    length: float
 
 
 class CentralPath:
@@ -113,40 +125,56 @@ class CentralPath:
     @np.errstate(all="ignore")  # a step that overflows is refused below
     def step(self) -> bool:
         """Take a predictor-corrector step, and say whether that was possible."""
-        slack, dual, is_inequality = self.slack, self.dual, self.is_inequality
-        pivot = np.where(is_inequality, dual, 1)
+        self.pivot = np.where(self.is_inequality, self.dual, 1)
         # A proximal term on the multipliers lets rows be dependent, and does not move the solution.
-        scale = abs(dual) + 1 / (self.squares @ (1 / self.curvature) + 1)
-        self.stiffness = 1 / (slack / pivot + self.system.softness / scale)
+        scale = abs(self.dual) + 1 / (self.squares @ (1 / self.curvature) + 1)
+        self.stiffness = 1 / (self.slack / self.pivot + self.system.softness / scale)
         try:
             self._factor()
         except (np.linalg.LinAlgError, OutOfTimeError):
             return False
-
-        def direction(target: Floats) -> tuple[Floats, Floats, Floats, float]:
-            """Aim at ``slack * dual = target``, and find the longest step that stays inside."""
-            move, d_dual = self._solve(-self.stationarity, target / pivot - slack - self.primal)
-            d_slack = (target - slack * d_dual) / pivot - slack
-            shrink = max(
-                -(d_slack / np.where(is_inequality, slack, 1)).min(initial=0),
-                -(d_dual * is_inequality / pivot).min(initial=0),
-            )
-            return move, d_slack, d_dual, 1 / max(shrink, 1e-9)
-
-        gap, count = slack @ dual, max(is_inequality.sum(), 1)
-        move, d_slack, d_dual, length = direction(np.zeros(len(slack)))
-        if gap > 0:
-            length = min(length, 1)
-            centring = ((slack + length * d_slack) @ (dual + length * d_dual) / gap) ** 3
-            # The gap must not close before the rest converges, or the iterate sticks to a face.
-            aim = max(centring * gap, min(gap / 2, 1e-3 * self.mismatch))
-            move, d_slack, d_dual, length = direction(
-                is_inequality * (aim / count - length * d_slack * d_dual)
-            )
-        if not np.isfinite(move.sum() + d_dual.sum() + d_slack.sum()):
+        step = self._direction(np.zeros(len(self.slack)))
+        if (gap := float(self.slack @ self.dual)) > 0:
+            step = self._corrected(step, gap)
+        if not np.isfinite(step.theta.sum() + step.dual.sum() + step.slack.sum()):
             return False
-        self._move(min(1, 0.995 * length), move, d_slack, d_dual)
+        self._move(min(1, _TO_THE_BOUNDARY * step.length), step.theta, step.slack, step.dual)
         return True
+
+    def _direction(self, target: Floats) -> _Step:
+        """Aim at ``slack * dual = target``."""
+        slack, pivot = self.slack, self.pivot
+        move, d_dual = self._solve(-self.stationarity, target / pivot - slack - self.primal)
+        d_slack = (target - slack * d_dual) / pivot - slack
+        shrink = max(
+            -(d_slack / np.where(self.is_inequality, slack, 1)).min(initial=0),
+            -(d_dual * self.is_inequality / pivot).min(initial=0),
+        )
+        return _Step(move, d_slack, d_dual, 1 / max(shrink, 1e-9))
+
+    def _corrected(self, step: _Step, gap: float) -> _Step:
+        """Add Mehrotra's corrector, then Gondzio's for rows that would stray on a longer step."""
+
+        def products(length: float) -> Floats:
+            slack, dual = self.slack + length * step.slack, self.dual + length * step.dual
+            return np.asarray(slack * dual)
+
+        length = min(step.length, 1)
+        centring = min((products(length).sum() / gap) ** 3, _MAX_CENTRING)
+        # The gap must not close before the rest converges, or the iterate sticks to a face.
+        aim = max(centring * gap, min(gap / 2, 1e-3 * self.mismatch)) / self.is_inequality.sum()
+        target = self.is_inequality * (aim - length * step.slack * step.dual)
+        step = self._direction(target)
+        for _ in range(_CORRECTORS):
+            if step.length > 0.9:
+                break
+            strayed = products(length := min(1, 2 * step.length + 0.2))
+            change = np.maximum(np.clip(strayed, aim / 10, 10 * aim) - strayed, -10 * aim)
+            longer = self._direction(target := target + self.is_inequality * change / length)
+            if not longer.length > step.length:
+                break
+            step = longer
+        return step
 
     def _move(self, length: float, move: Floats, d_slack: Floats, d_dual: Floats) -> None:
         self.base += np.log(np.maximum(1 + length * (self.theta + move - self.base), 0.1))

@@ -14,7 +14,7 @@ from mtp2opt.solvers.projections.projector import Projector
 # A cell far lighter than the multipliers around it would magnify their rounding errors, so its
 # curvature is raised by this share of them. That changes the path, not the limit.
 _DAMPING = 1e-12
-_MAX_STEPS = 1000
+_MAX_STEPS, _LONG_STEP = 1000, 3.0
 _TIGHTENING, _ROUNDING_IN_THETA = 8, 1e-14
 
 
@@ -28,19 +28,19 @@ def newton_steps(
     options: Options,
 ) -> Iterator[Status]:
     """Yield each reason to stop. Resumed after `OPTIMAL`, it goes on to a higher accuracy."""
-    size, target, light = inf, options.tol / 10, log(lightest)
+    size, target, light = _LONG_STEP, options.tol / 10, log(lightest)
     for _ in range(_MAX_STEPS):
         relinearise()
         # Newton's error squares at each step, so a projection need be no better than that.
-        tol = 0.2 * min(size, 3) ** 2
+        tol = 0.2 * size * size
         change = projector.run(tol if tol > 100 * target else target, options)
         size, multipliers = _move(base, projector.theta, live, projector.pair_dual, light)
         if not isfinite(size + multipliers):
             break
         if options.callback:
             options.callback(iterate())
-        # The gap is the multipliers times the error in the log odds.
-        target = min(target, options.tol / max(multipliers, 10))
+        if multipliers * target > options.tol:  # the gap is that times the error in the log odds
+            target = options.tol / multipliers
         if change <= target and size * size <= target:
             yield Status.OPTIMAL
             target = max(target / _TIGHTENING, min(target, _ROUNDING_IN_THETA))
@@ -98,6 +98,7 @@ def _move(
     `base` only says where to linearise, and need not be feasible. The size is the largest
     ``abs(step) * sqrt(p / lightest)``, with `light` the log of the lightest frequency and the root
     kept within [exp(-8), 1], so that a cell that still sinks by 1 a step keeps the loop going.
+    It is reported as at most `_LONG_STEP`.
     """
     size = total = 0.0
     for cell, is_live in enumerate(live):
@@ -110,4 +111,4 @@ def _move(
                 step = max(step, -15) if step < 1 else 1 + np.log(step)
         base[cell] += step
         total += dual[cell]
-    return size, total
+    return _LONG_STEP if _LONG_STEP < size < inf else size, total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 RowArrays = tuple[Ints, Ints, Floats, Floats]
 
-_MAX_SWEEPS = 200_000
+_MAX_SWEEPS, _SHORT_RUN = 200_000, 500
 _CHUNK = 5_000_000  # cell visits between looks at the clock, and at Ctrl-C
 _NO_ROWS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 3))
 
@@ -49,16 +50,16 @@ class Projector:
     ) -> None:
         m, n = minors.shape[0] + 1, minors.shape[1] + 1
         size = (m - 1) * stride + n
-        self.rows, self._stride, self.sweeps, self._momentum = rows, stride, 0, momentum
-        self._sparse: RowArrays = rows.arrays if rows else _NO_ROWS
-        self._state = np.zeros((3, 2 * size + len(self._sparse[3])))
-        self._metric, self._pools = np.zeros((3, size)), np.empty((max(m, n), 4))
+        self.rows, self.sweeps, sparse = rows, 0, rows.arrays if rows else _NO_ROWS
+        state, metric = np.zeros((3, 2 * size + len(sparse[3]))), np.zeros((3, size))
+        runs, pools = find_runs(minors, stride), np.empty((max(m, n), 4))
+        self._sweep = partial(
+            accelerated_sweeps, state, metric, stride, runs, pools, *sparse, momentum
+        )
         self.max_sweeps = _MAX_SWEEPS if momentum else 20 * _MAX_SWEEPS
-        self._runs = find_runs(minors, stride)
-        self._chunk = 1 + _CHUNK // (size + len(self._sparse[1]))
-        now = self._state[0]
+        self._chunk, now = 1 + _CHUNK // (size + len(sparse[1])), state[0]
         self.pair_dual, self.row_dual = now[size : 2 * size], now[2 * size :]
-        self.theta, self.inverse = now[:size], self._metric[0]
+        self.theta, self.inverse = now[:size], metric[0]
 
     def run(self, tol: float, options: Options) -> float:
         """Project `theta` in the metric of `inverse`, and return the last sweep's change.
@@ -67,20 +68,11 @@ class Projector:
         """
         if self.rows:
             self.rows.measure(self.inverse)
-        age, end = -1, min(max(500, self.sweeps) + self.sweeps, options.max_iter or self.max_sweeps)
+        age, left = -1, (options.max_iter or self.max_sweeps) - self.sweeps
+        if left > _SHORT_RUN:
+            left = min(left, self.sweeps) if self.sweeps > _SHORT_RUN else _SHORT_RUN
         while True:
-            done, age, change = accelerated_sweeps(
-                self._state,
-                self._metric,
-                self._stride,
-                self._runs,
-                self._pools,
-                *self._sparse,
-                self._momentum,
-                age,
-                min(self._chunk, end - self.sweeps),
-                tol,
-            )
-            self.sweeps += done
-            if not change > tol or self.sweeps >= end or options.seconds_left < 0:
+            done, age, change = self._sweep(age, left if left < self._chunk else self._chunk, tol)
+            self.sweeps, left = self.sweeps + done, left - done
+            if not change > tol or left <= 0 or options.seconds_left < 0:
                 return change
