@@ -133,6 +133,11 @@ class Form(ABC):
             return theta
         return theta - log(mass)  # the solution keeps its exact digits for the judge
 
+    @np.errstate(all="ignore")
+    def normalised(self, start: Start) -> Start:
+        """Give a start the mass 1."""
+        return replace(start, theta=self.settle(Solution(start.theta), 0))
+
     def judge_beside(
         self, answer: Floats, optimum: Solution, error: float, tol: float
     ) -> Certificate:

@@ -27,7 +27,6 @@ from mtp2opt.solvers.registry import Attempt
 from mtp2opt.solvers.trace import Trace
 
 _PATIENCE = 12  # answers in a row that bring a method no nearer to passing
-_LIMITS = Status.ITERATION_LIMIT, Status.TIME_LIMIT
 
 
 def _unmetered(_is_setup: bool, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -89,8 +88,9 @@ class Run:
         if reason := self.plan.obstacle(form):
             raise UnsupportedError(reason)
         self.meter(True, form.presolve)
-        outcome = self._first_to_pass(form, self.start)
-        if self.start and not outcome.is_final and outcome.status not in _LIMITS:
+        outcome = self._first_to_pass(form, self.start and form.normalised(self.start))
+        # A poor start may be to blame for a failure, unless the user's own limit is.
+        if self.start and not (outcome.is_final or self.max_iter or perf_counter() > self.deadline):
             outcome = better(outcome, self._first_to_pass(form, None))
         if not self.plan.borrows or outcome.is_final:
             return outcome

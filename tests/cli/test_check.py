@@ -125,3 +125,14 @@ def test_the_saved_study_is_never_overwritten(table, tmp_path):
     result = run(table, "--save", tmp_path / "rows.csv", "-o", tmp_path / "rows.csv")
     assert result.exit_code == 2
     assert "cannot write" in result.stderr
+
+
+def test_a_failure_is_located_in_words_and_drawn(table, tmp_path):
+    (answer := tmp_path / "answer.csv").write_text(".1,.3,0\n.3,.1,.2")
+    result = run(table, "--pmf", answer, "--plot", tmp_path / "map.svg")
+    assert result.exit_code == 1
+    assert "is violated, most at cell (0, 0), labelled ('young', 'low')" in result.stdout
+    assert "young" in (tmp_path / "map.svg").read_text()
+    assert json.loads(run(table, "--pmf", answer, "--json").stdout)["where"] == [0, 0]
+    assert run(table, "--solver", "knots", "--plot", tmp_path / "answer.svg").exit_code == 0
+    assert "Answer less optimum" in (tmp_path / "answer.svg").read_text()

@@ -262,3 +262,12 @@ def test_a_light_row_and_column_between_two_spikes():
     expected = np.outer(pooled.sum(1), pooled.sum(0) / pooled.sum()) / counts.sum()
     for pmf in mt.fit_table(counts).pmf, mt.fit_table(counts.T).pmf.T:
         np.testing.assert_allclose(pmf[:, 1:], expected, rtol=1e-7)
+
+
+def test_the_summary_says_when_the_data_run_the_other_way():
+    gilby, reverse = mt.datasets.load("gilby"), [mt.ReverseRegular()]
+    assert "the data fall (rank correlation -0.28)" in repr(mt.fit_table(gilby))
+    assert "ReverseRegular()" in repr(mt.fit_samples([1, 2, 3, 4, 5], [9, 7, 8, 3, 1]))
+    assert "the data rise" in repr(mt.fit_table(gilby[::-1], constraints=reverse))
+    for fit in mt.fit_table(gilby[::-1]), mt.fit_table(gilby, constraints=reverse):
+        assert "note" not in repr(fit)

@@ -281,3 +281,52 @@ def test_the_suite_is_seeded_by_name():
 def test_bad_input(arguments, message):
     with pytest.raises(mt.InputError, match=message):
         cross_check(**{"problems": COUNTS} | arguments)
+
+
+def test_answers_are_kept_saved_and_drawn(tmp_path):
+    def frequencies(counts):
+        return counts / counts.sum()
+
+    counts, path = np.array([[1, 3], [3, 1]]), tmp_path / "study.jsonl"
+    for report in cross_check(counts, solvers=[frequencies], save=path), mt.harness.load(path):
+        np.testing.assert_array_equal(report.answers["frequencies"], counts / 8)
+        np.testing.assert_allclose(report.answers["table", "auto"], 0.25)
+        assert report.rows[0]["note"] == "TotallyPositive() is violated, most at cell (0, 0)"
+        assert not {"answer", "optimum", "trace"} & set(report.to_frame())
+        np.testing.assert_allclose(report.plot().axes[2].images[0].get_array(), counts / 8 - 0.25)
+    with pytest.raises(mt.InputError, match="no such answer"):
+        report.plot("another")
+    with pytest.raises(mt.InputError, match="trace=True"):
+        report.plot_convergence()
+
+
+def test_convergence_is_traced_for_every_kind_of_solver():
+    def plain(counts, callback):
+        for step in range(1, 6):
+            callback(counts / counts.sum() * (1 + 0.1**step))
+        return counts / counts.sum()
+
+    def ours(form, options):
+        options.callback(mt.Solution(np.log(form.loss.weights) + 1))
+        return mt.Solution(np.log(form.loss.weights))
+
+    report = cross_check([[3, 1], [1, 3]], solvers=["interior", plain, ours], trace=True)
+    assert report.ok
+    np.testing.assert_allclose(report.traces["plain"]["residual"][:5], 0.1 ** np.arange(1, 6), 0.1)
+    assert len(report.traces["ours"]) == 2
+    lines = report.plot_convergence("iteration").axes[0].lines
+    assert [len(line.get_xdata()) for line in lines] == [len(t) for t in report.traces.values()]
+
+
+def test_a_function_is_asked_for_the_tolerance_that_it_must_meet():
+    def solver(counts, tol=1e-2):
+        return counts / counts.sum() * (1 + tol / 10)
+
+    assert cross_check([[3, 1], [1, 3]], solvers=[solver], tol=1e-4).ok
+
+
+def test_an_answer_of_the_wrong_mass_is_not_mended():
+    def doubled(form, options):
+        return mt.Solution(np.log(2 * form.loss.weights))
+
+    assert cross_check([[3, 1], [1, 3]], solvers=[doubled]).rows[0]["verdict"] == "failed"

@@ -15,6 +15,7 @@ from mtp2opt.model.solution import Status
 
 _RESOLUTION = 1e-8  # the lightest cell, relative to a typical one, that Clarabel can judge
 _TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
+_NUDGE, _NUDGES = 1e-4, 6  # the size and number of the random steps that find a constraint's slope
 
 
 class Neighbourhood:
@@ -40,11 +41,7 @@ class Neighbourhood:
         certificate = on_cells({"primal": (abs(distance), abs(step))}, tol)
         # Violations too small for Clarabel add up on a fine grid, so they are evaluated directly.
         # Nothing says how they grow; second differences along the longest side are assumed.
-        values = cp.Variable(self.theta.size)
-        values.value = np.where(self.sizeable, self.theta.ravel(), 0)
-        constraints = convex_constraints(self.problem, values) if self.sizeable.all() else []
-        known = (item for item in constraints if [v.id for v in item.variables()] == [values.id])
-        violation = max((np.max(item.violation()) for item in known), default=0)
+        violation = _violation(self.problem, self.theta.ravel()) if self.sizeable.all() else 0
         drift = (violation * max(self.theta.shape) ** 2 / 8 / self.problem.loss.unit) ** 2
         rows = self.program.select(abs(self.program.matrix) @ ~self.sizeable == 0)
         linear = judge_feasibility(rows, self.problem.loss, self.theta, tol)
@@ -80,3 +77,19 @@ class Neighbourhood:
         solved = status in (Status.OPTIMAL, Status.INACCURATE)
         step[self.sizeable] = self.step.value if solved else np.inf
         return float(problem.value) if solved else np.inf, step.reshape(self.theta.shape)
+
+
+def _violation(problem: Problem, theta: Floats) -> float:
+    """Return the largest violation in units of theta, however small the user's units are."""
+    x, rng, largest = cp.Variable(len(theta)), np.random.default_rng(0), 0.0
+    for item in convex_constraints(problem, x):
+        if [variable.id for variable in item.variables()] != [x.id]:
+            continue
+        x.value = theta
+        if np.any(amounts := item.violation()):
+            slopes = np.zeros(np.shape(amounts))
+            for _ in range(_NUDGES):
+                x.value = theta + _NUDGE * rng.normal(size=len(theta))
+                slopes = np.maximum(slopes, abs(item.violation() - amounts) / _NUDGE)
+            largest = max(largest, np.max(amounts / np.where(slopes, np.minimum(slopes, 1), 1)))
+    return largest

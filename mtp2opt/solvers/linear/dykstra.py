@@ -72,11 +72,9 @@ class _Split:
             theta += program.matrix.T @ self._multipliers() / curvature
         projector.theta[:] = self._arrange(theta)
         while tol > 1e-16:
-            if not projector.run(tol, options) > tol:
+            if not projector.run(tol, options, self.iterate) > tol:
                 yield Status.OPTIMAL
                 tol /= 8
-            elif options.callback:
-                options.callback(self.iterate())
             if limit := options.exhausted(projector.sweeps, projector.max_sweeps):
                 yield limit
                 return
@@ -98,7 +96,7 @@ class _Split:
             base = np.where(
                 np.isfinite(earlier := self._arrange(options.start.theta)), earlier, base
             )
-        transposed, weight, decay = self.matrix.T, 0.1, 0.8
+        transposed, weight, decay = self.matrix.T, 1e-4 if options.start else 0.1, 0.8
         lightest = data[data > 0].min()
         least_weight = 1e-9 * min(data.size * lightest, 1)
 

@@ -33,12 +33,10 @@ def newton_steps(
         relinearise()
         # Newton's error squares at each step, so a projection need be no better than that.
         tol = 0.2 * size * size
-        change = projector.run(tol if tol > 100 * target else target, options)
+        change = projector.run(tol if tol > 100 * target else target, options, iterate)
         size, multipliers = _move(base, projector.theta, live, projector.pair_dual, light)
         if not isfinite(size + multipliers):
             break
-        if options.callback:
-            options.callback(iterate())
         if multipliers * target > options.tol:  # the gap is that times the error in the log odds
             target = options.tol / multipliers
         if change <= target and size * size <= target:

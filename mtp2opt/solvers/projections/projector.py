@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mtp2opt.arrays import Floats, Ints, Mask
+from mtp2opt.model.solution import Solution
 from mtp2opt.solvers.options import Options
 from mtp2opt.solvers.projections.sweeps import accelerated_sweeps, find_runs
 
@@ -61,10 +63,11 @@ class Projector:
         self.pair_dual, self.row_dual = now[size : 2 * size], now[2 * size :]
         self.theta, self.inverse = now[:size], metric[0]
 
-    def run(self, tol: float, options: Options) -> float:
+    def run(self, tol: float, options: Options, iterate: Callable[[], Solution]) -> float:
         """Project `theta` in the metric of `inverse`, and return the last sweep's change.
 
         A run at most doubles the sweeps made so far, so that a poor metric is soon replaced.
+        A callback gets the `iterate` whenever they have grown by a twentieth.
         """
         if self.rows:
             self.rows.measure(self.inverse)
@@ -72,7 +75,10 @@ class Projector:
         if left > _SHORT_RUN:
             left = min(left, self.sweeps) if self.sweeps > _SHORT_RUN else _SHORT_RUN
         while True:
-            done, age, change = self._sweep(age, left if left < self._chunk else self._chunk, tol)
+            chunk = 1 + self.sweeps // 20 if options.callback else self._chunk
+            done, age, change = self._sweep(age, left if left < chunk else chunk, tol)
             self.sweeps, left = self.sweeps + done, left - done
+            if options.callback:
+                options.callback(iterate())
             if not change > tol or left <= 0 or options.seconds_left < 0:
                 return change

@@ -83,12 +83,13 @@ class _WorkingSet:
         self.ratio = np.where((part.first[tops] <= lefts) & (lefts < part.last[tops]), 0, -np.inf)
 
     def start_from(self, theta: Floats, cells: Mask, max_knots: int) -> None:
-        """Take the knots of an earlier answer, unless it has too many or lacks some cells."""
+        """Take the knots of an earlier answer, if it has few and is a fit on this support."""
         if not np.isfinite(theta[cells]).all():
             return
         theta = np.where(cells, theta, 0)
         odds = np.diff(np.diff(theta, axis=0), axis=1) * minors_of(cells)
-        if np.count_nonzero(is_knot := odds > _LEAST_ODDS) > max_knots:
+        is_knot = odds > _LEAST_ODDS
+        if np.count_nonzero(is_knot) > max_knots or -odds[odds < 0].sum() > 1:
             return
         theta[1:, 1:] -= (odds * ~is_knot).cumsum(axis=0).cumsum(axis=1)
         ratio = theta - np.log(self.mass * self.row_mass)[:, None] - np.log(self.column_mass)
