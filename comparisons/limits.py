@@ -15,13 +15,14 @@ import os, resource, signal, threading, time
 import cvxpy as cp, numpy as np, mtp2opt as mt
 from mtp2opt.datasets.simulated import *
 TP, LC = mt.TotallyPositive(), mt.LogConcave(1)
-CONE = mt.Convex(lambda x: [cp.sum(cp.exp(x[0])) <= 1e-6])
+CONE = mt.Convex(lambda x: [cp.sum(cp.exp(x[: x.shape[0] // 3])) <= 0.1])
 def table(n): return draw(gaussian_pmf(n, 0.6), 20 * n * n, rng=0)
 for extra in [], [LC], [mt.Monotone(1)], [CONE]:
-    mt.fit_table(table(30) + bool(extra == [CONE]), constraints=[TP, *extra], tol=1e-3)
+    mt.fit_table(table(12), constraints=[TP, *extra])
 resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**9,) * 2)
 data, limit = {data}, {limit}
 if limit is None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer({seconds}, os.kill, (os.getpid(), signal.SIGINT)).start()
 start, end = time.perf_counter(), "fitted"
 try:
@@ -36,14 +37,14 @@ TABLE, SAMPLES = (
     "mt.fit_samples(*data, {}, time_limit=limit)",
 )
 LARGE = [
-    ("gaussian_sample(1500, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
+    ("gaussian_sample(1400, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
     ("gaussian_sample(700, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
     ("table(700)", TABLE, "constraints=[TP, LC]"),
     ("table(1000) + 1", TABLE, "constraints=[TP, LC, mt.LogConcave(0)]"),
-    ("table(1500)", TABLE, "constraints=[TP, mt.Monotone(1)]"),
-    ("table(1500)", TABLE, "estimator='floor'"),
-    ("table(1500)", TABLE, "solver='cellwise'"),
-    ("table(1000)", TABLE, "solver='interior'"),
+    ("table(1400)", TABLE, "constraints=[TP, mt.Monotone(1)]"),
+    ("table(1400)", TABLE, "estimator='floor'"),
+    ("table(1400)", TABLE, "solver='cellwise'"),
+    ("table(700)", TABLE, "solver='interior'"),
     ("table(1000)", TABLE, "solver='knots'"),
     ("table(60)", TABLE, "constraints=[TP, CONE]"),
     ("table(300)", TABLE, "constraints=[TP, CONE]"),
@@ -52,9 +53,9 @@ LARGE = [
 TOO_LARGE = [
     ("gaussian_sample(3000, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
     ("gaussian_sample(5000, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
-    ("table(1500)", TABLE, "constraints=[TP, LC], solver='interior'"),
-    ("table(1500)", TABLE, "constraints=[TP, CONE]"),
-    ("table(1500)", TABLE, "solver='clarabel'"),
+    ("table(1400)", TABLE, "constraints=[TP, LC], solver='interior'"),
+    ("table(1400)", TABLE, "constraints=[TP, CONE]"),
+    ("table(1400)", TABLE, "solver='clarabel'"),
     ("table(3000)", TABLE, "estimator='floor'"),
 ]
 
@@ -62,7 +63,7 @@ TOO_LARGE = [
 def run(data: str, call: str, options: str, limit: float | None) -> tuple[str, float]:
     code = PROGRAM.format(data=data, call=call.format(options), limit=limit, seconds=LIMIT)
     try:
-        end, seconds = subprocess.check_output([sys.executable, "-c", code], timeout=90).split()
+        end, seconds = subprocess.check_output([sys.executable, "-c", code], timeout=60).split()
     except subprocess.SubprocessError as error:
         return type(error).__name__, float("inf")
     return end.decode(), float(seconds)

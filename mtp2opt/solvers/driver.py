@@ -70,7 +70,7 @@ class Run:
         """Return the first answer that passes, or else the best. Raise if none can exist."""
         form = self.meter(True, lower, problem, self.deadline)
         outcome = self.solve_form(form)
-        if not (form.always_feasible or outcome.certificate.ok):
+        if not (form.always_feasible or outcome.certificate.ok or perf_counter() > self.deadline):
             from mtp2opt.solvers.linear.feasibility import prove_infeasible
 
             prove_infeasible(form, self.deadline)
@@ -97,7 +97,7 @@ class Run:
         return referee(form, self.deadline).reconsider(outcome)
 
     def _relaxed(self, form: Form) -> Outcome | None:
-        """Return the optimum under fewer constraints if it satisfies them all."""
+        """Return the optimum under fewer constraints if it satisfies them all, or time is up."""
         if (easier := form.relaxation()) is None:
             return None
         outcome = self.solve_form(easier)
@@ -106,9 +106,13 @@ class Run:
                 others = form.judge_relaxed(outcome.answer, outcome.certificate.tol)
             outcome.certificate = outcome.certificate.joined(others)
             outcome.proof.stricter += (form,)
-        if self.trace and not outcome.certificate.ok:
+        if outcome.certificate.ok:
+            return outcome
+        if perf_counter() > self.deadline:
+            return replace(outcome, status=Status.TIME_LIMIT)
+        if self.trace:
             self.trace.points.clear()  # those were residuals of another problem
-        return outcome if outcome.certificate.ok else None
+        return None
 
     def _first_to_pass(self, form: Form, start: Start | None) -> Outcome:
         best, refusal, judge = None, None, self.trace and referee(form, self.deadline)

@@ -11,6 +11,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from mtp2opt.forms.form import Form
+from mtp2opt.forms.rows.declared import MAX_CELLS
 from mtp2opt.solvers.options import Candidates, Method, Options
 
 OWN_TOL, OUTSIDE_TOL = 1e-8, 1e-5
@@ -119,8 +120,8 @@ _CELLWISE = _on_rows(lazy_method("linear.cellwise"))
 _OWN = (
     SolverSpec("dykstra", OWN_TOL, _DYKSTRA),
     SolverSpec("knots", OWN_TOL, {"staircase": (lazy_method("staircase.knots"),)}),
-    SolverSpec("interior", OWN_TOL, _INTERIOR, max_cells=1_000_000),
-    SolverSpec("cellwise", OWN_TOL, _CELLWISE, ("paper",), 2_250_000, _beyond_the_paper),
+    SolverSpec("interior", OWN_TOL, _INTERIOR, max_cells=500_000),
+    SolverSpec("cellwise", OWN_TOL, _CELLWISE, ("paper",), MAX_CELLS, _beyond_the_paper),
 )
 _CONIC = (
     _conic("ecos", OUTSIDE_TOL, is_installed=lambda: find_spec("ecos") is not None),

@@ -18,7 +18,7 @@ from mtp2opt.model.problem import Bounds, Problem
 if TYPE_CHECKING:
     from mtp2opt.forms.rows.program import Program
 
-MAX_CELLS = 2_250_000  # with a few rows for each cell, about 3 GB in all
+MAX_CELLS = 2_000_000  # with three rows for each cell, about 3.5 GB in all
 
 
 def rows_of(term: Bounds, shape: Shape) -> Linear:

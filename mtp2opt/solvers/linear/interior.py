@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtp2opt.arrays import Floats
+from mtp2opt.errors import UnsupportedError
 from mtp2opt.forms.form import Form
 from mtp2opt.forms.linear.infeasibility import Farkas
 from mtp2opt.forms.linear.judge import cell_scales
@@ -25,6 +26,7 @@ _PATIENCE = 40  # steps in which the error must halve
 _CORRECTORS, _MAX_CENTRING, _TO_THE_BOUNDARY = 3, 0.2, 0.98
 _RIDGE = 1e-9  # a proximal term, relative to a cell's scale, for cells with no curvature
 _QUICK_CELLS = 40_000  # a system this small is factored before anyone could interrupt it
+_MAX_PIVOTED = 3e7  # cells times the shorter side, which the size of the factors follows
 _WARM_SLACK = 1e-3  # how far inside its bound each row of a warm start is put
 
 
@@ -33,6 +35,8 @@ def solve(form: Form, options: Options, *, pivoted: bool = False) -> Candidates:
 
     With `pivoted`, steps cost several times more and stay exact on fine grids and in light cells.
     """
+    if pivoted and form.cells * min(form.shape) > _MAX_PIVOTED:
+        raise UnsupportedError("the table is too large to factor with pivoting")
     with serial_blas():
         path, least, since = CentralPath(form, options, pivoted=pivoted), np.inf, 0
         lightest = form.loss.weights[form.loss.weights > 0].min()
