@@ -120,7 +120,7 @@ class CrossCheck(Study):
         answer, optimum = (
             self.answers[row["problem"], row[who]] for who in ("solver", "reference")
         )
-        title = f"{row['solver']} on {row['problem']}: {row['verdict']}. {row['note']}"
+        title = f"{row['solver']} on {row['problem']}: {row['note'] or row['verdict']}"
         return plot_difference(answer, optimum, (row["solver"], row["reference"]), title)
 
     def plot_convergence(self, x: str = "seconds") -> Figure:

@@ -140,10 +140,11 @@ class Certificate:
         fault = _FAULTS[name].format(constraint=location.constraint if location else "a constraint")
         if peak is None:
             return fault
+        place = f"{fault}, {'first' if name == 'finite' else 'most'} at cell {peak}"
         if self.labels is None:
-            return f"{fault}, most at cell {peak}"
+            return place
         names = ", ".join(repr(str(axis[k])) for axis, k in zip(self.labels, peak, strict=True))
-        return f"{fault}, most at cell {peak}, labelled ({names})"
+        return f"{place}, labelled ({names})"
 
     def plot(self, *, ax: Any = None) -> Figure:
         """Draw the map of each residual that fails, or of the largest if none does.
