@@ -32,10 +32,8 @@ except (mt.Mtp2Error, KeyboardInterrupt, MemoryError) as error:
 print(end, time.perf_counter() - start, flush=True)
 os._exit(0)
 """
-TABLE, SAMPLES = (
-    "mt.fit_table(data, {}, time_limit=limit)",
-    "mt.fit_samples(*data, {}, time_limit=limit)",
-)
+TABLE = "mt.fit_table(data, {}, time_limit=limit)"
+SAMPLES = "mt.fit_samples(*data, {}, time_limit=limit)"
 LARGE = [
     ("gaussian_sample(1400, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
     ("gaussian_sample(700, 0.5, rng=0)", SAMPLES, "constraints=[TP, LC]"),
@@ -63,7 +61,7 @@ TOO_LARGE = [
 def run(data: str, call: str, options: str, limit: float | None) -> tuple[str, float]:
     code = PROGRAM.format(data=data, call=call.format(options), limit=limit, seconds=LIMIT)
     try:
-        end, seconds = subprocess.check_output([sys.executable, "-c", code], timeout=60).split()
+        *_, end, seconds = subprocess.check_output([sys.executable, "-c", code], timeout=60).split()
     except subprocess.SubprocessError as error:
         return type(error).__name__, float("inf")
     return end.decode(), float(seconds)

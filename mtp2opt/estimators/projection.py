@@ -166,10 +166,8 @@ class ProjectionStatement(Statement[Projection]):
         weights: Any = None,
     ) -> None:
         super().__init__(data, constraints)
-        matrix, given = (
-            data.values,
-            align(1 if weights is None else weights, data.labels, "weights", data.notes),
-        )
+        matrix = data.values
+        given = align(1 if weights is None else weights, data.labels, "weights", data.notes)
         if any(isinstance(constraint, CellBounds) for constraint in self.constraints):
             raise InputError(
                 "CellBounds bounds probabilities; here use Stencil([[1]], lower, upper)"
@@ -216,9 +214,8 @@ class ProjectionStatement(Statement[Projection]):
             return ConvexSet(term.name, partial(_in_units, term.build, self.centre, self.scale))
         rows = built[term]
         offset = _values(rows, self.centre)
-        moved = Linear(
-            rows.matrix, *((end - offset) / self.scale for end in (rows.lower, rows.upper))
-        )
+        lower, upper = ((end - offset) / self.scale for end in (rows.lower, rows.upper))
+        moved = Linear(rows.matrix, lower, upper)
         moved.placements = rows.placements
         return Bounds(term.name, moved)
 

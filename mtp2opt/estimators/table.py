@@ -150,14 +150,10 @@ def certify(
     if estimator is None:
         estimator, floor = fit.estimator, floor or fit.floor
     statement = LikelihoodStatement(table, constraints, estimator, floor)
-    is_same = (statement.constraints, estimator, floor) == (
-        fit.constraints,
-        fit.estimator,
-        fit.floor,
-    )
-    return statement.judge(
-        Values.of(fit), tol, fit._proof_for(statement.problem) if is_same else None
-    )
+    is_same = statement.constraints == fit.constraints
+    is_same &= (estimator, floor) == (fit.estimator, fit.floor)
+    proof = fit._proof_for(statement.problem) if is_same else None
+    return statement.judge(Values.of(fit), tol, proof)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 from .bounds import BoundsCheck as BoundsCheck
 from .bounds import check_bounds as check_bounds
 from .cases import Case as Case
-from .crosscheck import CrossCheck as CrossCheck
 from .crosscheck import cross_check as cross_check
 from .environment import machine as machine
 from .families import FAMILIES as FAMILIES
@@ -12,3 +11,4 @@ from .runtimes import Runtimes as Runtimes
 from .runtimes import compare_runtimes as compare_runtimes
 from .saved import load as load
 from .study import Study as Study
+from .verdicts import CrossCheck as CrossCheck

@@ -3,9 +3,9 @@
 from mtp2opt.errors import InputError
 from mtp2opt.harness import store
 from mtp2opt.harness.bounds import BoundsCheck
-from mtp2opt.harness.crosscheck import CrossCheck
 from mtp2opt.harness.runtimes import Runtimes
 from mtp2opt.harness.study import Study
+from mtp2opt.harness.verdicts import CrossCheck
 
 _REPORTS = {report.kind: report for report in (Study, CrossCheck, Runtimes, BoundsCheck)}
 

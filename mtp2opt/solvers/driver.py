@@ -68,6 +68,7 @@ class Run:
 
     def solve(self, problem: Problem) -> Outcome:
         """Return the first answer that passes, or else the best. Raise if none can exist."""
+        self.plan.check_size(problem)
         form = self.meter(True, lower, problem, self.deadline)
         outcome = self.solve_form(form)
         if not (form.always_feasible or outcome.certificate.ok or perf_counter() > self.deadline):
@@ -83,10 +84,10 @@ class Run:
 
     def solve_form(self, form: Form) -> Outcome:
         """Return the first answer that passes, or else the best."""
-        if self.plan.is_free and (outcome := self._relaxed(form)):
-            return outcome
         if reason := self.plan.obstacle(form):
             raise UnsupportedError(reason)
+        if self.plan.is_free and (outcome := self._relaxed(form)):
+            return outcome
         self.meter(True, form.presolve)
         outcome = self._first_to_pass(form, self.start and form.normalised(self.start))
         # A poor start may be to blame for a failure, unless the user's own limit is.
@@ -101,11 +102,11 @@ class Run:
         if (easier := form.relaxation()) is None:
             return None
         outcome = self.solve_form(easier)
+        outcome.proof.stricter += (form,)
         if outcome.certificate.ok:
             with np.errstate(all="ignore"):
                 others = form.judge_relaxed(outcome.answer, outcome.certificate.tol)
             outcome.certificate = outcome.certificate.joined(others)
-            outcome.proof.stricter += (form,)
         if outcome.certificate.ok:
             return outcome
         if perf_counter() > self.deadline:

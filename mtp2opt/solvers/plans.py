@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mtp2opt.errors import InputError
 from mtp2opt.forms.form import Form
+from mtp2opt.model.problem import Problem
 from mtp2opt.solvers import choice
 from mtp2opt.solvers.options import Solver
 from mtp2opt.solvers.registry import SOLVERS, Attempt, SolverSpec
@@ -22,6 +23,7 @@ class Plan(NamedTuple):
 
     attempts: Callable[[Form], Iterator[Attempt]]
     obstacle: Callable[[Form], str | None]
+    check_size: Callable[[Problem], None] = lambda _: None
     is_free: bool = False
     borrows: bool = False
 
@@ -48,4 +50,5 @@ def plan_for(solver: str | Solver, stop: str) -> Plan:
         raise InputError(f"stop must be 'certificate', 'paper' or 'default', not {stop!r}")
     if spec is None:
         return AUTO
-    return Plan(spec.attempts, spec.obstacle, borrows=spec.is_outside or stop != "certificate")
+    borrows = spec.is_outside or stop != "certificate"
+    return Plan(spec.attempts, spec.obstacle, spec.check_size, borrows=borrows)

@@ -10,8 +10,10 @@ from importlib.util import find_spec
 from math import inf
 from typing import Any, NamedTuple
 
+from mtp2opt.errors import UnsupportedError
 from mtp2opt.forms.form import Form
-from mtp2opt.forms.rows.declared import MAX_CELLS
+from mtp2opt.forms.rows.declared import MAX_CELLS, is_only_dependence
+from mtp2opt.model.problem import Problem
 from mtp2opt.solvers.options import Candidates, Method, Options
 
 OWN_TOL, OUTSIDE_TOL = 1e-8, 1e-5
@@ -69,18 +71,24 @@ class SolverSpec:
         if form.kind not in self.accepts:
             return f"{self.name} {_DEMANDS[form.kind]}"
         if self.max_cells < form.loss.weights.size and self.max_cells < form.cells:
-            return (
-                f"{self.name} takes at most {self.max_cells:,} cells, and this problem has "
-                f"{form.cells:,}; merge rows and columns, or use fewer bins"
-                + ", or use solver='dykstra'"
-                * (form.kind in SOLVERS["dykstra"].accepts)
-            )
+            return self._too_large(form.cells)
         return self.objection(form)
+
+    def check_size(self, problem: Problem) -> None:
+        """Refuse too large a problem before its rows are built, unless it may be a staircase."""
+        if problem.loss.weights.size > self.max_cells and not is_only_dependence(problem):
+            raise UnsupportedError(self._too_large(problem.loss.weights.size))
 
     def attempts(self, form: Form) -> Iterator[Attempt]:
         """Yield the methods for a form: none if there is an obstacle."""
         if not self.obstacle(form):
             yield from (Attempt(self, method) for method in self.accepts[form.kind])
+
+    def _too_large(self, cells: int) -> str:
+        return (
+            f"{self.name} takes at most {self.max_cells:,} cells, and this problem has {cells:,}; "
+            "merge rows and columns, use fewer bins, or under linear constraints solver='dykstra'"
+        )
 
 
 _module = cache(import_module)

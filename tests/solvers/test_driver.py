@@ -75,3 +75,11 @@ def test_multipliers_of_the_wrong_sign_prove_nothing():
 
     with pytest.raises(mt.NotConvergedError, match=r"stationarity|local"):
         mt.fit_table([[1, 3]], constraints=[mt.Monotone(axis=1)], solver=tight)
+
+
+def test_a_relaxation_cut_short_proves_nothing_about_the_whole_problem():
+    with pytest.raises(mt.NotConvergedError, match="time limit") as caught:
+        mt.fit_table(COUNTS, constraints=[mt.TotallyPositive(), mt.Symmetric()], time_limit=1e-9)
+    cut_short = caught.value.result
+    cut_short.log_pmf = mt.fit_table(COUNTS).log_pmf
+    assert "Symmetric" in mt.certify(cut_short).reason

@@ -87,9 +87,9 @@ def run(problem: cp.Problem, solver: str, deadline: float = inf, **settings: Any
     """Solve quietly and return the status, which is information only."""
     data, chain, inverse = compile_for(problem, solver, settings)
     solve = partial(chain.solve_via_data, problem, data, solver_opts=dict(settings))
-    is_deaf = solver == "CLARABEL" and data["A"].nnz > _QUICK_ENTRIES
+    is_long = sum(data[key].nnz for key in "AG" if data.get(key) is not None) > _QUICK_ENTRIES
     try:
-        raw = wait_for(solve, deadline + _GRACE_SECONDS, "Clarabel ran") if is_deaf else solve()
+        raw = wait_for(solve, deadline + _GRACE_SECONDS, f"{solver} ran") if is_long else solve()
     except (ValueError, TypeError, cp.SolverError):  # the library refused its own data
         return Status.SOLVER_ERROR
     info, status = raw["info"] if isinstance(raw, dict) else {}, None

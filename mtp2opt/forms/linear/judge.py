@@ -40,10 +40,9 @@ def judge_rows(
     products = abs(z) * np.maximum(slack_size - 4 * ROUNDING * (4 + sizes), 0)
     stationarity, terms = unexplained(z)
 
-    scales, lightest = (
-        cell_scales(loss, curvature, is_linear=caps_mass and price <= tol),
-        weights[weights > 0].min(),
-    )
+    scales = cell_scales(loss, curvature, is_linear=caps_mass and price <= tol)
+    lightest = weights[weights > 0].min()
+    # Beyond the promised span, what the multipliers' own rounding explains is let pass.
     excused = 8 * ROUNDING * terms * (weights.max() > PROMISED_SPAN * lightest)
     # Under a cap, mass that is missing or held in slack rows may all belong to the lightest cell.
     missing = max(abs(price - curvature.sum()) - 16 * ROUNDING * price, 0) + products.sum()

@@ -105,11 +105,8 @@ def _spread(
 
     Side 2r is row r, and side 2r + 1 its negative, which counts if it is an equality.
     """
-    waiting, ready, count = (
-        np.zeros(2 * len(equality), np.int64),
-        np.empty(2 * len(equality), np.int64),
-        0,
-    )
+    waiting = np.zeros(2 * len(equality), np.int64)  # each side's negative cells not known to stay
+    ready, count = np.empty(len(waiting), np.int64), 0
     for row in range(len(equality)):
         for k in range(starts[row], starts[row + 1]):
             waiting[2 * row + (values[k] > 0)] += not live[cells[k]]

@@ -35,6 +35,11 @@ def rows_of(term: Bounds, shape: Shape) -> Linear:
     return rows.rows(shape)
 
 
+def is_only_dependence(problem: Problem) -> bool:
+    """Say, with no rows built, whether every term is total positivity or its reverse."""
+    return all(isinstance(t, Bounds) and dependence_of_pattern(t.operator) for t in problem.terms)
+
+
 class DeclaredRows:
     """The rows of a problem on the full grid.
 

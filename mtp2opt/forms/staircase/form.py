@@ -91,10 +91,8 @@ class StaircaseForm(Form):
     def multipliers_by_term(self, solution: Solution) -> dict[int, Floats]:
         rows, full = self.rows, self.full_multipliers(solution)
         if rows.others:
-            minors, values = (
-                Minors.of(rows.program, rows.dependence),
-                np.zeros(rows.program.bound.shape),
-            )
+            minors = Minors.of(rows.program, rows.dependence)
+            values = np.zeros(len(rows.program.bound))
             values[minors.rows] = full[np.unravel_index(minors.corners, self.shape)]
             return rows.by_term(rows.program, values)
         first, *repeats = rows.by_pattern

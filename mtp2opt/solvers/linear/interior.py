@@ -9,7 +9,7 @@ import numpy as np
 
 from mtp2opt.arrays import Floats
 from mtp2opt.errors import UnsupportedError
-from mtp2opt.forms.form import Form
+from mtp2opt.forms.form import Form, Start
 from mtp2opt.forms.linear.infeasibility import Farkas
 from mtp2opt.forms.linear.judge import cell_scales
 from mtp2opt.forms.rows import compensated
@@ -87,18 +87,17 @@ class CentralPath:
         if form.caps_mass:
             self.squares.data[-len(self.live) :] = 0
 
-        typical, margins = (
-            1 / program.live.sum(),
-            (loss.weights.sum(axis=1), loss.weights.sum(axis=0)),
-        )
+        typical, margins = 1 / program.live.sum(), (loss.weights.sum(1), loss.weights.sum(0))
         lighter = np.minimum.outer(*(np.where(mass > 0, mass, 1) for mass in margins))
         self.most_scale = np.minimum(lighter, typical).ravel()[self.used]
-        # A guess at the multipliers, which grow with the departure from independence.
-        guess = max(
-            typical, 0.1 * loss.has_mass * np.linalg.norm(loss.weights - np.outer(*margins))
-        )
-        theta, start = loss.start(typical), options.start
-        z = form.kept_multipliers(start.multipliers if start else None)
+        # The multipliers grow with the departure from independence.
+        departure = loss.has_mass * float(np.linalg.norm(loss.weights - np.outer(*margins)))
+        self._start(loss.start(typical), max(typical, departure / 10), options.start)
+        self._linearise()
+
+    def _start(self, theta: Floats, guess: float, start: Start | None) -> None:
+        """Begin inside all bounds, near `start` or else `theta`, with multipliers near `guess`."""
+        z = self.form.kept_multipliers(start.multipliers if start else None)
         if start:
             theta = np.where(np.isfinite(start.theta.ravel()), start.theta.ravel(), theta)
         self.theta = np.clip(theta, self.farkas.low, self.farkas.high)[self.used]
@@ -108,14 +107,11 @@ class CentralPath:
         self.slack *= self.is_inequality
         if z is not None:
             self.dual[: self.count] += z
-        if form.caps_mass:
-            self.slack[-1], self.dual[-1] = (
-                guess * least_slack,
-                max(start.price if start else 1, 0.1),
-            )
+        if self.form.caps_mass:
+            self.slack[-1] = guess * least_slack
+            self.dual[-1] = max(start.price if start else 1, 0.1)
         self.base = self.theta.copy()
         self.theta_tail, self.dual_tail = np.zeros(len(self.theta)), np.zeros(len(self.dual))
-        self._linearise()
 
     def iterate(self, status: Status = Status.OPTIMAL) -> Solution:
         """Return the present iterate."""
@@ -196,22 +192,19 @@ class CentralPath:
         loss, matrix = self.form.loss, self.matrix
         if loss.is_quadratic:
             self.base = self.theta.copy()
-        slope, curvature = loss.derivatives(
-            self._on_grid(self.base), self.program.live, self._mass_dual()
-        )
+        base = self._on_grid(self.base)
+        slope, curvature = loss.derivatives(base, self.program.live, self._mass_dual())
         scales = np.minimum(cell_scales(loss, curvature)[self.used], self.most_scale)
         slope, curvature = slope[self.used], curvature[self.used]
         if self.form.caps_mass:
             self.mass = linearise_cap(matrix, self.bound, self.base, self.live)
             slope = slope - curvature  # that part now comes from the cap's row
-        lag = curvature * (self.theta - self.base + self.theta_tail)
-        implied = compensated.product(
-            matrix, self.dual, self.dual_tail, self.linear, transposed=True
-        )[0]
+        lag = curvature * (self.theta - self.base + self.theta_tail)  # from base's slope to theta's
+        z = self.dual, self.dual_tail
+        implied, _ = compensated.product(matrix, *z, self.linear, transposed=True)
         self.stationarity, self.curvature = slope - implied + lag, curvature + _RIDGE * scales
-        self.primal = (
-            compensated.product(matrix, self.theta, self.theta_tail, -self.bound)[0] - self.slack
-        )
+        inside, _ = compensated.product(matrix, self.theta, self.theta_tail, -self.bound)
+        self.primal = inside - self.slack
         self.infeasibility = abs(self.primal).max(initial=0)
         self.mismatch = abs(lag) @ np.minimum(abs(self.theta - self.base), 1)
         residual = max(abs(self.stationarity).sum(), self.infeasibility)

@@ -69,12 +69,8 @@ def project_pairs(theta: Floats, dual: Floats, metric: Floats, runs: Ints, pools
                         total, mass = total + pools[top, 1], mass + pools[top, 2]
                         level, top = total / mass, top - 1
                     top += 1
-                    pools[top, 0], pools[top, 1], pools[top, 2], pools[top, 3] = (
-                        level,
-                        total,
-                        mass,
-                        cell,
-                    )
+                    pools[top, 0], pools[top, 1] = level, total
+                    pools[top, 2], pools[top, 3] = mass, cell
                     total = mass = 0.0
             pool, level, end = 0, pools[0, 0], int(pools[0, 3])
             moved = lowest = 0.0

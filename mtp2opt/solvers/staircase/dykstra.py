@@ -21,10 +21,8 @@ _HEAD_UNIT = 2.0**-20  # multiples of this add up with no rounding
 def solve(form: StaircaseForm, options: Options) -> Candidates:
     """Solve under total positivity alone. An iteration is one sweep over all the minors."""
     staircase = form.staircase
-    outline, margins = (
-        (staircase.first, staircase.last),
-        (staircase.row_mass, staircase.column_mass),
-    )
+    outline = staircase.first, staircase.last
+    margins = staircase.row_mass, staircase.column_mass
     stride, live, data, lighter, base = band.pack(staircase.frequencies, *outline, *margins)
     projector = Projector(minors_of(staircase.cells), stride)
     dual, linear, heads = projector.pair_dual, data.copy(), None
@@ -35,22 +33,18 @@ def solve(form: StaircaseForm, options: Options) -> Candidates:
 
     def iterate(status: Status = Status.OPTIMAL) -> Solution:
         theta = staircase.expand(band.unpack(projector.theta, *outline, stride, -np.inf))
-        solution = Solution(
-            theta, band.unpack(dual, *outline, stride, 0.0), 1.0, projector.sweeps, status
-        )
+        rest = band.unpack(dual, *outline, stride, 0.0)
+        solution = Solution(theta, rest, iterations=projector.sweeps, status=status)
         if heads is not None:
-            head, rest = band.unpack(heads, *outline, stride, 0.0), solution.multipliers
+            head = band.unpack(heads, *outline, stride, 0.0)
             solution.multipliers = total = head + rest
             solution.multiplier_tail = rest - (total - head)
         return solution
 
     state = dual, projector.theta, projector.inverse
-    relinearise = partial(
-        linearise, base, linear, live, lighter, stride, 1.0, np.zeros(len(data)), *state
-    )
-    for status in newton_steps(
-        projector, relinearise, iterate, base, live, staircase.lightest, options
-    ):
+    no_proximal, lightest = np.zeros(len(data)), staircase.lightest
+    relinearise = partial(linearise, base, linear, live, lighter, stride, 1.0, no_proximal, *state)
+    for status in newton_steps(projector, relinearise, iterate, base, live, lightest, options):
         yield iterate(status)
         heads = _split_off_heads(dual, np.zeros(len(dual)) if heads is None else heads)
         linear[:] = data + _times_minors(heads, stride)
