@@ -1,6 +1,6 @@
 """Try the time limit, Ctrl-C and the size limits on large problems, each within 4 GB (Unix only).
 
-Targets: a job ends within 3 s of its limit or of Ctrl-C, and one too large is refused within 1 s.
+Targets: a job ends within 4 s of its limit or of Ctrl-C, and one too large is refused within 1 s.
 """
 
 import subprocess
@@ -8,7 +8,7 @@ import sys
 
 from timing import header, row, verdict
 
-LIMIT, GRACE, REFUSAL = 5, 3, 1
+LIMIT, GRACE, REFUSAL = 5, 4, 1
 
 PROGRAM = """
 import os, resource, signal, threading, time

@@ -191,3 +191,13 @@ class FromFit:
     def solver(self) -> str:
         """The solver that found the answer."""
         return self.fit.solver
+
+    @property
+    def multipliers(self) -> list[Floats]:
+        """One array for each constraint."""
+        return self.fit.multipliers
+
+    @property
+    def trace(self) -> DataFrame | None:
+        """The convergence, if ``trace=True`` was given."""
+        return self.fit.trace

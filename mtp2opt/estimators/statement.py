@@ -8,17 +8,19 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from mtp2opt.arrays import Floats, check_positive
 from mtp2opt.errors import InputError, NotConvergedError
 from mtp2opt.estimators.functions import Values, arity, keywords_for
 from mtp2opt.estimators.solved import Solved
 from mtp2opt.forms.form import Form, Start
 from mtp2opt.forms.lowering import lower
-from mtp2opt.labelled.frames import Labelled
+from mtp2opt.labelled.frames import Labelled, align
 from mtp2opt.model.certificate import Certificate
-from mtp2opt.model.constraints import Constraint, Convex
+from mtp2opt.model.constraints import Constraint, Convex, name_of
 from mtp2opt.model.problem import Problem
-from mtp2opt.model.shapes import TotallyPositive
+from mtp2opt.model.shapes import CellBounds, TotallyPositive
 from mtp2opt.model.solution import Solution
 from mtp2opt.solvers.driver import Run, referee
 from mtp2opt.solvers.options import Options, Solver
@@ -42,6 +44,8 @@ class Statement(ABC, Generic[Result]):
 
     def __init__(self, data: Labelled, constraints: Constraints) -> None:
         (self.table, self.labels, self.notes), self.constraints = data, as_constraints(constraints)
+        if self.labels or self.notes:
+            self.constraints = tuple(_aligned(constraint, data) for constraint in self.constraints)
 
     @abstractmethod
     def theta_of(self, answer: Values, tol: float) -> Floats:
@@ -129,6 +133,22 @@ class Statement(ABC, Generic[Result]):
 
     def _labelled(self, certificate: Certificate) -> Certificate:
         return certificate if self.labels is None else replace(certificate, labels=self.labels)
+
+
+def _aligned(constraint: Constraint | Convex, data: Labelled) -> Constraint | Convex:
+    """Match a constraint's tables to the data's labels. Positions fit only an unchanged table."""
+    if bounds := getattr(constraint, "labelled", None):
+        name = "the bounds of CellBounds"
+        return CellBounds(
+            *(b if b is None else align(b, data.labels, name, data.notes) for b in bounds)
+        )
+    ends = (getattr(constraint, name, 0) for name in ("lower", "upper"))
+    if data.notes and any(np.ndim(end) for end in ends):
+        raise InputError(
+            f"the table was rearranged ({data.notes[0]}), and {name_of(constraint)} goes by "
+            "position; arrange the table beforehand, or pass row_order and column_order='given'"
+        )
+    return constraint
 
 
 def as_constraints(constraints: Constraints) -> tuple[Constraint | Convex, ...]:

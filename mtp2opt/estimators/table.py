@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Unpack
 
+import numpy as np
+
 from mtp2opt.errors import InputError
 from mtp2opt.estimators.functions import Values
 from mtp2opt.estimators.likelihood import LikelihoodStatement
 from mtp2opt.estimators.results import Fit, FromFit
+from mtp2opt.estimators.solved import Solved
 from mtp2opt.estimators.statement import AnySolver, Constraints
 from mtp2opt.forms.lowering import lower
 from mtp2opt.labelled.frames import Layout, align, as_table
@@ -135,6 +138,8 @@ def certify(
     False
     """
     counts, pmf = (given.fit if isinstance(given, FromFit) else given for given in (counts, pmf))
+    if any(isinstance(given, Solved) and not isinstance(given, Fit) for given in (counts, pmf)):
+        raise InputError("certify takes probabilities; use certify_projection(matrix, answer)")
     if isinstance(counts, Fit):
         pmf = counts if pmf is None and log_pmf is None else pmf
         table = as_table(counts.counts)._replace(labels=counts.labels)
@@ -153,7 +158,10 @@ def certify(
     is_same = statement.constraints == fit.constraints
     is_same &= (estimator, floor) == (fit.estimator, fit.floor)
     proof = fit._proof_for(statement.problem) if is_same else None
-    return statement.judge(Values.of(fit), tol, proof)
+    certificate = statement.judge(answer := Values.of(fit), tol, proof)
+    if certificate.ok and not np.array_equal(answer.table, fit.pmf):  # one of the two was edited
+        return statement.judge(Values(fit.pmf), tol, proof)
+    return certificate
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class Case:
             rows = DeclaredRows(statement.problem)
             for number in rows.others:
                 rows.rows_of(number)  # refuses a shape that it does not fit
-            vars(self)["weights"] = statement.weights
+            vars(self).update(weights=statement.weights, constraints=statement.constraints)
 
     def state(self, notes: tuple[str, ...] = ()) -> Statement[Any]:
         """Return the estimator on this table."""

@@ -132,6 +132,7 @@ def _row(trial: Trial, case: Case, best: tuple[str, Any] | None) -> Row:
     if answer := trial.answer:
         row |= {"claimed": answer.claimed, "seconds": answer.seconds}
         row |= {"answer": pack(answer.values.table), "trace": answer.trace}
+        row["labels"] = case.labels and [list(map(str, side)) for side in case.labels]
         if (proof := answer.certificate) is not None:
             row |= {"residual": proof.error, "worst": proof.worst, "tol": proof.tol}
             row |= {"gap": proof.gap, "note": trial.note or proof.reason}

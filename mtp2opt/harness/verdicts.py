@@ -54,6 +54,7 @@ class CrossCheck(Study):
 
     answers: ByRun[Floats] = field(default_factory=ByRun)
     _points: ByRun[Any] = field(default_factory=ByRun)
+    _labels: ByRun[Any] = field(default_factory=ByRun)
 
     @classmethod
     def of(cls, header: Header, finished: Finished) -> Self:
@@ -63,8 +64,9 @@ class CrossCheck(Study):
         answers = take_out(rows, "optimum", "reference", unpack) | take_out(
             rows, "answer", "solver", unpack
         )
-        points = take_out(rows, "trace", "solver", list)
-        return replace(report, rows=rows, answers=ByRun(answers), _points=ByRun(points))
+        points = ByRun(take_out(rows, "trace", "solver", list))
+        labels = ByRun(take_out(rows, "labels", "solver", list))
+        return replace(report, rows=rows, answers=ByRun(answers), _points=points, _labels=labels)
 
     @property
     def traces(self) -> ByRun[DataFrame]:
@@ -106,7 +108,8 @@ class CrossCheck(Study):
             self.answers[row["problem"], row[who]] for who in ("solver", "reference")
         )
         title = f"{row['solver']} on {row['problem']}: {row['note'] or row['verdict']}"
-        return plot_difference(answer, optimum, (row["solver"], row["reference"]), title)
+        labels = self._labels.get((row["problem"], row["solver"]))
+        return plot_difference(answer, optimum, (row["solver"], row["reference"]), labels, title)
 
     def plot_convergence(self, x: str = "seconds") -> Figure:
         """Draw each solver's residual against "seconds" or "iteration", given ``trace=True``.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, Never, TypedDict
 
 import numpy as np
 
@@ -53,6 +53,7 @@ def as_table(
     column_order: Order = None,
     totals: bool | None = None,
     index: bool | None = None,
+    **unknown: Never,
 ) -> Labelled:
     """Check a user's table, and copy it without its labels, totals and missing levels.
 
@@ -81,6 +82,8 @@ def as_table(
     >>> found.values.tolist(), found.notes[0]
     ([[6.0, 3.0, 1.0], [2.0, 3.0, 5.0]], "column 'All' left out")
     """
+    if unknown:  # callers pass on all the keywords that they do not know
+        raise TypeError(f"unexpected keyword argument {next(iter(unknown))!r}")
     sides: list[Any] = [None, None]
     if type(table) is not np.ndarray and is_frame(table := _unstacked(table)):
         values, axes, sides, notes = _read_frame(table, name, signed, index)

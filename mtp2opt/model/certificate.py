@@ -21,6 +21,7 @@ ROUNDING = 2.0**-53
 
 # These bound the error from above, so a large one may only mean that the multipliers were poor.
 ERROR_BOUNDS = frozenset({"drift", "local", "distance"})
+_TOTALS = "mass", "margins"
 
 _FAULTS = {
     "outside support": "there is mass where the optimum has none",
@@ -125,7 +126,9 @@ class Certificate:
     @property
     def reason(self) -> str:
         """Why the answer failed and where, in words; empty if it passed."""
-        return "" if self.ok else self.describe(self.worst)
+        totals = (name for name in self.failures if name in _TOTALS)  # they upset all the others
+        names = dict.fromkeys([self.worst, *totals] if self.failures else [])
+        return "; also ".join(map(self.describe, names))
 
     def describe(self, name: str) -> str:
         """Say in words what it means for one residual to be large, and where it is largest.

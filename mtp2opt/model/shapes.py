@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtp2opt.arrays import Floats, refuse
+from mtp2opt.arrays import Floats, is_frame, refuse
 from mtp2opt.errors import InputError
 from mtp2opt.model.constraints import (
     Linear,
@@ -144,6 +144,8 @@ class CellBounds:
 
     def __init__(self, lower: ArrayLike | None = None, upper: ArrayLike | None = None) -> None:
         self.lower, self.upper = check_bounds(lower, upper)
+        if is_frame(lower) or is_frame(upper):
+            self.labelled = lower, upper  # to be matched to the table by label
         refuse(self.upper < 0, "upper", lambda _: "is negative, but bounds a probability")
 
     def rows(self, shape: Shape) -> Linear:

@@ -35,14 +35,16 @@ def plot_residuals(
     return figure.figure
 
 
-def plot_difference(answer: Floats, optimum: Floats, names: tuple[str, str], title: str) -> Figure:
+def plot_difference(
+    answer: Floats, optimum: Floats, names: tuple[str, str], labels: Any, title: str
+) -> Figure:
     """Draw an answer and the optimum on one scale, and the first less the second."""
     panels, answer = _panels(3, title), np.where(np.isfinite(answer), answer, np.nan)
     scale, difference = (optimum.min(), optimum.max()), answer - optimum
     reach = np.nanmax(abs(difference), initial=0) or 1
-    _draw(panels[0], answer, names[0], None, "viridis", scale)
-    _draw(panels[1], optimum, f"Optimum ({names[1]})", None, "viridis", scale)
-    _draw(panels[2], difference, "Answer less optimum", None, "RdBu_r", (-reach, reach))
+    _draw(panels[0], answer, names[0], labels, "viridis", scale)
+    _draw(panels[1], optimum, f"Optimum ({names[1]})", labels, "viridis", scale)
+    _draw(panels[2], difference, "Answer less optimum", labels, "RdBu_r", (-reach, reach))
     return panels[0].figure.figure
 
 

@@ -93,7 +93,9 @@ class Run:
         # A poor start may be to blame for a failure, unless the user's own limit is.
         if self.start and not (outcome.is_final or self.max_iter or perf_counter() > self.deadline):
             outcome = better(outcome, self._first_to_pass(form, None))
-        if not self.plan.borrows or outcome.is_final:
+        # `drift` assumes the worst of some rows, which only a comparison with the optimum lifts.
+        is_doubtful = not self.plan.is_free and "drift" in outcome.certificate.failures
+        if not (self.plan.borrows or is_doubtful) or outcome.is_final:
             return outcome
         return referee(form, self.deadline).reconsider(outcome)
 

@@ -38,9 +38,10 @@ class Proof:
     def judge(self, answer: Floats, tol: float) -> Certificate:
         """Check an answer with no solving. The proof is checked too, and believed no further."""
         form, optimum = self.form, self.solution
-        certificate = own = form.judge(optimum, tol)
-        if not np.array_equal(answer, form.settle(replace(optimum), tol)):
-            error = max(own.residuals.values())
+        if np.array_equal(answer, form.settle(replace(optimum), tol)):
+            certificate = form.judge(optimum, tol)
+        else:
+            error = max(form.judge(optimum, tol / 4).residuals.values())
             certificate = form.judge_beside(answer, optimum, error, tol)
             if not (certificate.ok or error <= tol / 4 or form.lacks_only_mass(optimum, tol)):
                 certificate = _undecided(certificate)

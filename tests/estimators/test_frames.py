@@ -81,3 +81,21 @@ def test_a_plain_fit_loads_no_library_of_frames():
     code = "import sys, mtp2opt; mtp2opt.fit_table([[4, 1], [1, 4]]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert not {"pandas", "polars"} & set(loaded.split())
+
+
+def test_bounds_follow_their_labels_or_are_refused_when_the_table_is_rearranged():
+    labels = ["10", "2", "5"]
+    frame = pd.DataFrame([[35, 4, 11], [5, 30, 10], [12, 10, 25]], labels, labels)
+    lower = 0.0 * frame
+    lower.loc["10", "2"] = 0.3
+    fit = mt.fit_table(frame, constraints=[mt.CellBounds(lower)])
+    assert fit.to_frame().loc["10", "2"] == pytest.approx(0.3)
+    assert mt.certify(fit).ok
+    for by_position in mt.CellBounds(lower.to_numpy()), mt.Linear(np.eye(1, 9), upper=-1):
+        with pytest.raises(mt.InputError, match=r"rearranged .* goes by position"):
+            mt.fit_table(frame, constraints=[by_position])
+
+
+def test_a_mistyped_option_is_named():
+    with pytest.raises(TypeError, match=r"^unexpected keyword argument 'constraint'"):
+        mt.fit_table([[1, 2]], constraint=[])

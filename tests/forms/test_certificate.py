@@ -126,3 +126,18 @@ def test_light_cells_are_fitted_under_other_constraints(heavy):
     counts = heavy * np.eye(4) + [[0, 2, 0, 1], [1, 0, 3, 0], [0, 1, 0, 2], [1, 0, 1, 0]]
     fit = mt.fit_table(counts, constraints=[mt.TotallyPositive(), mt.Symmetric()])
     np.testing.assert_allclose(fit.pmf, mt.fit_table(counts + counts.T).pmf, rtol=1e-3)
+
+
+def test_a_fit_is_judged_by_the_pmf_that_it_holds():
+    fit = mt.fit_table([[9, 1], [1, 9]])
+    fit.pmf[:] = 0.25
+    assert not mt.certify(fit).ok
+
+
+def test_a_wrong_total_is_named_beside_what_it_causes():
+    assert "observed mass" in mt.certify(GALTON, 2 * mt.fit_table(GALTON).pmf).reason
+
+
+def test_a_projection_is_sent_to_its_own_judge():
+    with pytest.raises(mt.InputError, match="certify_projection"):
+        mt.certify(mt.project(GALTON))

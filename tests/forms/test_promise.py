@@ -1,5 +1,6 @@
 """An answer that passes is near the optimum, and the optimum passes."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from false_passes import Findings, search
@@ -7,6 +8,7 @@ from known_optima import FAMILIES
 from scipy.optimize import isotonic_regression
 
 import mtp2opt as mt
+from mtp2opt.forms.rows.program import Program
 
 RISING, CONCAVE = mt.Monotone(axis=1), mt.LogConcave(axis=1)
 
@@ -89,3 +91,76 @@ def test_a_projection_is_judged_against_the_range_and_not_the_level(offset):
     exact = offset + np.array([[0.5, 0.5, 2.5, 2.5]])
     assert mt.certify_projection(y, exact, constraints=[RISING]).ok
     assert not mt.certify_projection(y, exact + 0.1, constraints=[RISING]).ok
+
+
+@pytest.mark.parametrize("n", [20, 40])
+def test_an_error_that_doubles_at_each_step_fails(n):
+    counts, first = np.exp(2.0 ** (np.arange(n) - n + 2))[None], np.eye(1, n, 1) - np.eye(1, n)
+    model = {"constraints": [mt.Stencil([[2, -3, 1]], upper=0), mt.Linear(first, upper=0)]}
+    np.testing.assert_allclose(mt.fit_table(counts, **model).pmf, 1 / n, rtol=1e-5)
+    assert mt.certify(counts, np.full((1, n), 1 / n), **model).ok
+    assert not mt.certify(counts, counts / counts.sum(), **model).ok
+
+
+def test_an_error_in_one_row_is_multiplied_by_the_others():
+    y, first = 10.0 ** np.arange(-7, 1)[None], np.r_[0, [np.inf] * 7][None]
+    constraints = [mt.Stencil([[-10, 1]], upper=0), mt.Stencil([[1]], upper=first)]
+    assert not mt.certify_projection(y, y, constraints=constraints).ok
+    np.testing.assert_allclose(mt.project(y, constraints=constraints).matrix, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_difference"),
+    [
+        ([[1, -4, 6, -4, 1]], True),
+        ([[-1, 1], [2, -2], [-1, 1]], True),
+        ([[1, 0, -1], [0, 0, 0], [-1, 0, 1]], True),
+        ([[1, -1, -1, 1]], True),
+        ([[2, -3, 1]], False),
+        ([[1, -3, 1]], False),
+        ([[0, -1, 0], [-1, 4, -1], [0, -1, 0]], False),
+    ],
+)
+def test_only_differences_are_trusted_to_grow_slowly(pattern, is_difference):
+    program = Program.of([(0, mt.Stencil(pattern, lower=0).rows((60, 60)))], ("",), (60, 60))
+    assert (program.sensitivities[0].max() < 60**4) == is_difference
+
+
+@pytest.mark.parametrize("pattern", [[1, -3, 3, -1], [1, -4, 6, -4, 1]], ids=str)
+def test_long_stencils_are_fitted_on_a_fine_grid(pattern):
+    """Data that break every row are fitted by the polynomial that the stencil cannot see."""
+    x, order = np.linspace(-1, 1, 500), len(pattern) - 1
+    counts = np.exp(-((-x) ** order))[None]
+    fit = mt.fit_table(counts, constraints=[mt.Stencil([pattern], lower=0)])
+    powers = np.vander(x, order)
+    np.testing.assert_allclose(fit.pmf @ powers, counts / counts.sum() @ powers, atol=1e-8)
+    assert abs(np.polyfit(x, fit.log_pmf[0], order)[0]) < 1e-5
+
+
+def test_light_cells_keep_their_share_of_mass_that_a_cap_makes_cheap():
+    counts, cap = [[1e6, 1, 3, 0]], [mt.Convex(lambda theta: [cp.exp(theta[0, 0]) <= 0.5])]
+    assert mt.certify(counts, [[0.5, 0.125, 0.375, 0]], constraints=cap).ok
+    for wrong in [0.5, 0.45, 0.05, 0], [0.5, 0.001, 0.003, 0.496]:
+        assert not mt.certify(counts, [wrong], constraints=cap).ok
+    fit = mt.fit_table([[1, 1e4, 1e9, 0]], constraints=[mt.CellBounds(upper=0.3)])
+    np.testing.assert_allclose(fit.pmf, [[0.3, 0.3, 0.3, 0.1]], rtol=1e-6)
+
+
+def _through_a_variable(theta):
+    bound = cp.Variable()
+    return [1e-8 * cp.abs(theta[0, 0] - theta[0, 1]) <= bound, bound <= 0]
+
+
+@pytest.mark.parametrize(
+    ("counts", "build"),
+    [
+        ([[1e9, 1, 1], [0, 1e9, 1e9]], lambda theta: [cp.sum(cp.exp(theta[0, 1:])) <= 1 / 3e9]),
+        (
+            [np.exp(0.05 * np.linspace(-1, 1, 1000) ** 2)],
+            lambda theta: [cp.sum_squares(cp.pos(cp.diff(theta[0], 2))) <= 0],
+        ),
+        ([[1, 3]], _through_a_variable),
+    ],
+)
+def test_a_violation_below_clarabels_tolerance_fails(counts, build):
+    assert not mt.certify(counts, counts / np.sum(counts), constraints=[mt.Convex(build)]).ok

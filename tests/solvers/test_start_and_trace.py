@@ -145,3 +145,9 @@ def test_a_users_callback_is_traced(constraints):
     residuals = mt.fit_table([[9, 1], [1, 9]], trace=True, **model).trace["residual"]
     np.testing.assert_allclose(residuals[11:20].to_numpy() / residuals[10:19], 0.5, rtol=0.01)
     assert mt.fit_table([[9, 1], [1, 9]], **model).certificate.ok
+
+
+def test_a_fit_of_samples_has_its_trace_and_multipliers():
+    joint = mt.fit_samples([1, 2, 3], [1, 3, 2], trace=True)
+    assert joint.trace["residual"].iloc[-1] <= 1e-8
+    assert joint.multipliers[0].shape == (2, 2)

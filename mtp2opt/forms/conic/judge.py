@@ -7,6 +7,7 @@ import numpy as np
 
 from mtp2opt.arrays import Floats, Mask
 from mtp2opt.forms.conic.model import convex_constraints, linear_constraints, run
+from mtp2opt.forms.conic.violation import violation_in_theta
 from mtp2opt.forms.linear.judge import judge_feasibility
 from mtp2opt.forms.rows.program import Program
 from mtp2opt.model.certificate import Certificate, on_cells
@@ -15,7 +16,6 @@ from mtp2opt.model.solution import Status
 
 _RESOLUTION = 1e-8  # the lightest cell, relative to a typical one, that Clarabel can judge
 _TIGHT = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-13)
-_NUDGE, _NUDGES = 1e-4, 6  # the size and number of the random steps that find a constraint's slope
 
 
 class Neighbourhood:
@@ -28,10 +28,10 @@ class Neighbourhood:
         self.problem, self.program, self.theta, self.deadline = problem, program, theta, deadline
         flat, floor = theta.ravel(), -np.log(theta.size) - 20
         self.sizeable: Mask = ~((flat < floor) & (problem.loss.weights.ravel() == 0))
-        point = cp.Variable(theta.size)
+        self.point = point = cp.Variable(theta.size)
         self.step = point[self.sizeable] - flat[self.sizeable]
-        self.feasible = [*linear_constraints(program, point, 0).values()]
-        self.feasible += convex_constraints(problem, point)
+        self.convex = convex_constraints(problem, point)
+        self.feasible = [*linear_constraints(program, point, 0).values(), *self.convex]
         if not self.sizeable.all():
             self.feasible.append(point[~self.sizeable] <= floor + 1)
 
@@ -41,7 +41,10 @@ class Neighbourhood:
         certificate = on_cells({"primal": (abs(distance), abs(step))}, tol)
         # Violations too small for Clarabel add up on a fine grid, so they are evaluated directly.
         # Nothing says how they grow; second differences along the longest side are assumed.
-        violation = _violation(self.problem, self.theta.ravel()) if self.sizeable.all() else 0
+        violation = 0.0
+        if distance < np.inf:
+            values = np.where(self.sizeable, self.theta.ravel(), self.point.value)
+            violation = violation_in_theta(self.convex, self.point, values)
         drift = (violation * max(self.theta.shape) ** 2 / 8 / self.problem.loss.unit) ** 2
         rows = self.program.select(abs(self.program.matrix) @ ~self.sizeable == 0)
         linear = judge_feasibility(rows, self.problem.loss, self.theta, tol)
@@ -62,8 +65,16 @@ class Neighbourhood:
         if gain == np.inf or size * weights[weights > 0].min() <= _RESOLUTION:
             undecided = Certificate({"no witness": np.inf}, tol)
             return undecided if gain == np.inf else certificate.joined(undecided)
-        model = gradient @ step + cp.sum_squares(cp.multiply(np.sqrt(curvature / 2), step))
-        newton = self._minimum(model, feasible, accept_unknown=True, **_TIGHT)[1]
+
+        def newton_step(price: float) -> Floats:
+            roots = np.sqrt(price * curvature / 2)
+            model = gradient @ step + cp.sum_squares(cp.multiply(roots, step))
+            return self._minimum(model, feasible, accept_unknown=True, **_TIGHT)[1]
+
+        newton = newton_step(1)
+        # Where caps hold up the heavy cells, mass is cheap and the true curvature as much smaller.
+        if loss.has_mass and np.isfinite(newton).all() and feasible[-1].dual_value < 0.5:
+            newton = newton_step(max(float(feasible[-1].dual_value), weights[weights > 0].min()))
         parts, shares = loss.errors(self.theta, self.theta + newton)
         found = {"distance": ((2 * parts.sum()) ** 2, parts), "local": (shares.max() ** 2, shares)}
         return certificate.joined(on_cells(found, tol))
@@ -77,19 +88,3 @@ class Neighbourhood:
         solved = status in (Status.OPTIMAL, Status.INACCURATE)
         step[self.sizeable] = self.step.value if solved else np.inf
         return float(problem.value) if solved else np.inf, step.reshape(self.theta.shape)
-
-
-def _violation(problem: Problem, theta: Floats) -> float:
-    """Return the largest violation in units of theta, however small the user's units are."""
-    x, rng, largest = cp.Variable(len(theta)), np.random.default_rng(0), 0.0
-    for item in convex_constraints(problem, x):
-        if [variable.id for variable in item.variables()] != [x.id]:
-            continue
-        x.value = theta
-        if np.any(amounts := item.violation()):
-            slopes = np.zeros(np.shape(amounts))
-            for _ in range(_NUDGES):
-                x.value = theta + _NUDGE * rng.normal(size=len(theta))
-                slopes = np.maximum(slopes, abs(item.violation() - amounts) / _NUDGE)
-            largest = max(largest, np.max(amounts / np.where(slopes, np.minimum(slopes, 1), 1)))
-    return largest

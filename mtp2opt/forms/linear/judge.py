@@ -65,7 +65,8 @@ def judge_rows(
         corners = _least_in_rows(matrix.indptr, matrix.indices, scales)
         is_tight = program.equality | (z > slack * program.sensitivities[1] * corners)
         errors = stationarity if is_tight[z != 0].all() else unexplained(z * is_tight)[0]
-        bounds = error_bounds(np.where(is_tight, slack_size, violations), errors, 0.0)
+        others = error_bounds(np.where(is_tight, slack_size, violations), errors, 0.0)
+        bounds = others if not others.error > bounds.error else bounds
 
     on_rows = {"primal": (violations.max(initial=0), violations), "gap": (products.sum(), products)}
     cells = {"stationarity": (stationarity.sum(), stationarity.reshape(program.shape))}

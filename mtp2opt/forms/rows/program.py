@@ -108,7 +108,7 @@ class Program:
     @cached_property
     def sensitivities(self) -> tuple[Floats, Floats]:
         """How far theta can move for a unit error in each row: in all like it, and in it alone."""
-        return sensitivities(self.matrix, self.shape)
+        return sensitivities(self.matrix, self.equality, self.shape)
 
     def slack(self, theta: Floats, tail: Floats | None = None) -> Floats:
         """Return each row's distance inside its bound."""

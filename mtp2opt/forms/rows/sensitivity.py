@@ -2,7 +2,8 @@
 
 A row that is zero on all polynomials below some degree is a difference of that order. If every
 such row is off by e, theta can be off by e times a monomial of that degree: by ``e * n**2 / 8``
-for second differences along n cells, and by ``e * m * n / 4`` for log odds.
+for second differences along n cells, and by ``e * m * n / 4`` for log odds. Under any other
+row the error can be multiplied at each step, as in ``theta[k + 1] <= 2 * theta[k]``.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Ints
+from mtp2opt.arrays import Floats, Ints, Mask
 from mtp2opt.jit import kernel
 from mtp2opt.model.constraints import Shape
 
@@ -24,12 +25,19 @@ _MAX_ORDER = 8
 # Rows that are no multiple of small integers can be all but parallel, which nothing short of a
 # factorisation would reveal. They are assumed to be, by this factor.
 _IRREGULAR, _MAX_DENOMINATOR = 1e9, 64
+# The most growth allowed for along a stencil. An inequality can hold exactly, but an equality only
+# to twice a float's precision.
+_GEOMETRIC, _GEOMETRIC_EQUALITY = 1e100, 1e20
+_MAX_TERMS = 81  # in a row that is recognised as a difference
 
 
-def sensitivities(matrix: csr_array, shape: Shape) -> tuple[Floats, Floats]:
+def sensitivities(matrix: csr_array, equality: Mask, shape: Shape) -> tuple[Floats, Floats]:
     """Return the growth of an error that all rows like each one share, and of its own error."""
     arrays = matrix.indptr, matrix.indices, matrix.data
-    return _sensitivities(*arrays, np.array(shape), _exponents(len(shape)))
+    shared, alone = _sensitivities(*arrays, np.array(shape), _exponents(len(shape)))
+    worst = alone.max(initial=1)  # an error in any row can be carried on by the others
+    most = np.where(equality, _GEOMETRIC_EQUALITY, np.inf)
+    return np.clip(shared, worst, most), np.minimum(worst, most)
 
 
 @cache
@@ -44,13 +52,9 @@ def _sensitivities(
     starts: Ints, cells: Ints, values: Floats, shape: Ints, exponents: Ints
 ) -> tuple[Floats, Floats]:
     shared, alone = np.ones(len(starts) - 1), np.ones(len(starts) - 1)
-    for row in range(len(starts) - 1):
+    for row in range(len(shared)):
         start, length = starts[row], starts[row + 1] - starts[row]
-        repeats = row > 0 and length == start - starts[row - 1]
-        for k in range(start, start + length * repeats):
-            moved = cells[k] - cells[k - length] == cells[start] - cells[start - length]
-            repeats = repeats and moved and values[k] == values[k - length]
-        if repeats:
+        if row > 0 and _slides(starts, cells, values, row):
             shared[row], alone[row] = shared[row - 1], alone[row - 1]
         elif length == 2 and values[start] == -values[start + 1]:
             shared[row] = shape.sum() / 2  # a chain of first differences, without the search
@@ -58,8 +62,74 @@ def _sensitivities(
             part = slice(start, start + length)
             growth, placements = _growth(cells[part], values[part], shape, exponents)
             least = _irregularity(values[part])
+            if not _is_difference(cells[part], values[part]):
+                is_stencil = row + 1 < len(shared) and _slides(starts, cells, values, row + 1)
+                steps = min(_longest_side_crossed(cells[part], shape), len(shared))
+                chain = _step_factor(values[part]) ** float(steps)
+                least = max(least, min(chain, _GEOMETRIC if is_stencil else _IRREGULAR))
             shared[row], alone[row] = max(growth, least), max(growth / placements, least)
     return shared, alone
+
+
+@kernel
+def _slides(starts: Ints, cells: Ints, values: Floats, row: int) -> bool:
+    """Say whether a row is the one before it, moved to other cells."""
+    start, length = starts[row], starts[row + 1] - starts[row]
+    is_same = length == start - starts[row - 1]
+    for k in range(start, start + length * is_same):
+        is_moved = cells[k] - cells[k - length] == cells[start] - cells[start - length]
+        is_same = is_same and is_moved and values[k] == values[k - length]
+    return bool(is_same)
+
+
+@kernel
+def _is_difference(cells: Ints, values: Floats) -> bool:
+    """Say whether a row, as a polynomial in the cell's number, is a product of (1 - x**lag)."""
+    lags = np.zeros(2 * _MAX_TERMS, np.int64)
+    weights, count = np.zeros(2 * _MAX_TERMS), min(len(cells), _MAX_TERMS + 1)
+    for k in range(count):
+        lags[k], weights[k] = cells[k] - cells[0], values[k] / values[0]
+    while 1 < count <= _MAX_TERMS:
+        # Divide by the factor of the least lag: each term carries over to that lag further on.
+        lag, last, k = lags[1], lags[count - 1], 0
+        while k < count < len(lags):
+            if abs(weights[k]) < 1e-12:
+                count -= 1
+                for later in range(k, count):
+                    lags[later], weights[later] = lags[later + 1], weights[later + 1]
+                continue
+            if lags[k] + lag > last:
+                return False
+            at = k + 1
+            while at < count and lags[at] < lags[k] + lag:
+                at += 1
+            if at == count or lags[at] != lags[k] + lag:
+                for later in range(count, at, -1):
+                    lags[later], weights[later] = lags[later - 1], weights[later - 1]
+                lags[at], weights[at], count = lags[k] + lag, 0.0, count + 1
+            weights[at] += weights[k]
+            k += 1
+    return count == 1
+
+
+@kernel
+def _longest_side_crossed(cells: Ints, shape: Ints) -> int:
+    longest, stride = 0, 1
+    for length in shape[::-1]:
+        for cell in cells:
+            if cell // stride % length != cells[0] // stride % length:
+                longest = max(longest, length)
+        stride *= length
+    return longest
+
+
+@kernel
+def _step_factor(values: Floats) -> float:
+    """Bound the factor by which a row can multiply an error, in either direction."""
+    total = 0.0
+    for value in values:
+        total += abs(value)
+    return float(total / min(abs(values[0]), abs(values[-1])) - 1)
 
 
 @kernel
