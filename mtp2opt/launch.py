@@ -27,6 +27,11 @@ def run_command() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # all that is left is to tidy up
 
 
+# CPython keeps frames in chunks of 16 KB, and maps and unmaps one at every call across their edge,
+# which took a sixth of a small fit. An outsize frame gets a chunk with room for all that follow.
+run_command.__code__ = run_command.__code__.replace(co_stacksize=40_000)
+
+
 def _insist(*_: object) -> None:
     """Interrupt, and again shortly: a finaliser or an optional import may swallow this one."""
     sys.unraisablehook = lambda _: None
