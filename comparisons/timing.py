@@ -11,11 +11,14 @@ import numpy as np
 import mtp2opt as mt
 from mtp2opt.datasets.simulated import rank_table
 from mtp2opt.estimators.likelihood import LikelihoodStatement
+from mtp2opt.forms.conic import model as conic_model
 from mtp2opt.forms.lowering import lower
 from mtp2opt.labelled.frames import as_table
 from mtp2opt.solvers.registry import CONIC, SOLVERS, installed
 
 RIGHT = 1e-3  # a conic answer further than this in L1 from the certified one earns no time
+# A solver that was left to run out in the background would slow whatever is timed next.
+conic_model._GRACE_SECONDS = np.inf
 
 
 def seconds(call: Callable[[], object], budget: float = 0.5) -> float:

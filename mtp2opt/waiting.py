@@ -1,5 +1,6 @@
 """Wait for a library call that looks at neither the clock nor Ctrl-C."""
 
+import atexit
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -11,6 +12,7 @@ from mtp2opt.errors import NotConvergedError
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05  # on Windows, Ctrl-C is seen only between waits
+_EXIT_SECONDS = 3
 
 
 class OutOfTimeError(NotConvergedError):
@@ -30,8 +32,9 @@ def wait_for(call: Callable[[], Result], deadline: float, task: str) -> Result:
         except BaseException as error:  # a panic in Rust is no Exception
             replies.put((None, error))
 
-    if perf_counter() < deadline:
-        Thread(target=work, daemon=True).start()
+    if perf_counter() >= deadline:
+        raise OutOfTimeError(task)
+    (thread := Thread(target=work, daemon=True)).start()
     while perf_counter() < deadline:
         try:
             result, error = replies.get(timeout=_POLL_SECONDS)
@@ -40,4 +43,6 @@ def wait_for(call: Callable[[], Result], deadline: float, task: str) -> Result:
         if error is not None:
             raise error
         return result  # type: ignore[no-any-return]
+    # A solver with a clock of its own is about to end, and aborts Python if that is during exit.
+    atexit.register(thread.join, _EXIT_SECONDS)
     raise OutOfTimeError(task)

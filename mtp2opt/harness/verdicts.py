@@ -194,7 +194,7 @@ def _listing(rows: list[Row], *names: str) -> str:
     ]
     header = [*names, "verdict", "claimed", "largest residual", "tol", "distance", "time"]
     notes = [
-        f"{', '.join(dict.fromkeys(row['solver'] for row in alike))}: {note}"
+        ", ".join(" on ".join(row[name] for name in names[::-1]) for row in alike) + f": {note}"
         for (note,), alike in grouped(rows, "note").items()
         if note
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from string import digits
+from string import ascii_lowercase, digits
 from typing import Any
 
 from mtp2opt.labelled.cells import is_number, value_of
@@ -74,7 +74,9 @@ def word_ranks(labels: Sequence[str]) -> list[int] | None:
         codes = [ord(name) for name in names if len(name) == 1]
         if len(codes) == len(names) and all(b == a + 1 for a, b in pairwise(sorted(codes))):
             return codes
-    return None
+    firsts = [label[0] if label else "" for label in words]  # as in "A (high)", "B", "c. low"
+    is_lettered = sorted(firsts) == list(ascii_lowercase[: len(firsts)])
+    return list(map(ord, firsts)) if is_lettered else None
 
 
 def is_series(labels: Sequence[str]) -> bool:

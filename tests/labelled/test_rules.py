@@ -53,6 +53,7 @@ def read(request, tmp_path):
     "rows",
     [
         ["A", "B", "C"],
+        ["A (high)", "B", "C (low)"],
         ["q9", "q10", "q11"],
         ["low", "medium", "high"],
         ["cold", "tepid", "boiling"],
