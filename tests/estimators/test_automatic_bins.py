@@ -195,3 +195,19 @@ def test_the_plot_gives_the_bulk_room(kind, fit, size):
 def test_ordinary_points_keep_an_even_scale(fit):
     [ax] = fit(*gaussian(200)).plot().axes
     assert ax.get_xscale() == ax.get_yscale() == "linear"
+
+
+def test_log_concavity_both_ways_is_certified_on_very_unequal_bins():
+    x, y = np.exp(
+        1.5 * np.random.default_rng(1).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 3000).T
+    )
+    edges = [np.quantile(values, np.linspace(0, 1, 36)) for values in (x, y)]
+    constraints = [mt.TotallyPositive(), mt.LogConcave(0), mt.LogConcave(1)]
+    density = mt.fit_density(x, y, bins=edges, constraints=constraints, solver="interior")
+    centres = (edges[0][1:] + edges[0][:-1]) / 2
+    with np.errstate(invalid="ignore"):
+        slopes = (
+            np.diff(density.log_pmf - np.log(np.diff(edges[0]))[:, None], axis=0)
+            / np.diff(centres)[:, None]
+        )
+        assert np.nanmax(np.diff(slopes, axis=0)) < 1e-6

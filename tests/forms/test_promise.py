@@ -164,3 +164,14 @@ def _through_a_variable(theta):
 )
 def test_a_violation_below_clarabels_tolerance_fails(counts, build):
     assert not mt.certify(counts, counts / np.sum(counts), constraints=[mt.Convex(build)]).ok
+
+
+def test_second_differences_reach_as_far_as_their_grid_is_uneven():
+    def reach(steps):
+        bends = np.diff(np.diff(np.eye(len(steps) + 1), axis=0) / np.c_[steps], axis=0)[::-1]
+        program = Program.of([(0, mt.Linear(bends, upper=0))], ("",), (1, len(steps) + 1))
+        return program.sensitivities[0].max()
+
+    assert reach(np.ones(39)) == 40**2 / 8
+    for uneven in np.geomspace(1, 1e3, 39), np.geomspace(1e3, 1, 39):
+        assert reach(uneven) == pytest.approx(1e3 * 40**2 / 8)

@@ -52,9 +52,14 @@ def _sensitivities(
     starts: Ints, cells: Ints, values: Floats, shape: Ints, exponents: Ints
 ) -> tuple[Floats, Floats]:
     shared, alone = np.ones(len(starts) - 1), np.ones(len(starts) - 1)
+    stretches = _stretches(starts, cells, values, shape.prod())
     for row in range(len(shared)):
         start, length = starts[row], starts[row + 1] - starts[row]
-        if row > 0 and _slides(starts, cells, values, row):
+        if stretches[row]:
+            side = _longest_side_crossed(cells[start : start + 3], shape)
+            alone[row] = stretches[row] * side / 2
+            shared[row] = alone[row] * side / 4
+        elif row > 0 and not stretches[row - 1] and _slides(starts, cells, values, row):
             shared[row], alone[row] = shared[row - 1], alone[row - 1]
         elif length == 2 and values[start] == -values[start + 1]:
             shared[row] = shape.sum() / 2  # a chain of first differences, without the search
@@ -69,6 +74,34 @@ def _sensitivities(
                 least = max(least, min(chain, _GEOMETRIC if is_stencil else _IRREGULAR))
             shared[row], alone[row] = max(growth, least), max(growth / placements, least)
     return shared, alone
+
+
+@kernel
+def _stretches(starts: Ints, cells: Ints, values: Floats, size: int) -> Floats:
+    """Find second differences on an uneven grid, and how many times over its spacing changes.
+
+    Such a row multiplies an error in the slope by the ratio of its outer weights. Other rows get
+    0, as do those that share a middle cell and a direction with another ratio.
+    """
+    stretches, places = np.zeros(len(starts) - 1), np.full(len(starts) - 1, -1)
+    ratios, lags = np.zeros(2 * size), np.zeros(2 * size, np.int64)  # across, then down
+    for row in range(len(places)):
+        k = starts[row]
+        if starts[row + 1] - k == 3 and cells[k] + cells[k + 2] == 2 * cells[k + 1]:
+            ratio, lag = values[k] / values[k + 2], cells[k + 1] - cells[k]
+            if ratio > 0 and abs(values[k] + values[k + 1] + values[k + 2]) < 1e-14:
+                places[row] = at = cells[k + 1] + size * (lag > 1)
+                is_alone = lags[at] == 0 or (lags[at] == lag and ratios[at] == ratio)
+                ratios[at], lags[at] = ratio if is_alone else 0.0, lag
+    rising, falling = np.ones(2 * size), np.ones(2 * size)
+    for at in range(2 * size):
+        if ratios[at]:
+            rising[at] = min(max(rising[at - lags[at]] * ratios[at], 1.0), _GEOMETRIC)
+            falling[at] = min(max(falling[at - lags[at]] / ratios[at], 1.0), _GEOMETRIC)
+    for row, at in enumerate(places):
+        if at >= 0 and ratios[at]:
+            stretches[row] = max(rising[at], falling[at])
+    return stretches
 
 
 @kernel

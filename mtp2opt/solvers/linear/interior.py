@@ -27,7 +27,7 @@ _CORRECTORS, _MAX_CENTRING, _TO_THE_BOUNDARY = 3, 0.2, 0.98
 _RIDGE = 1e-9  # a proximal term, relative to a cell's scale, for cells with no curvature
 _QUICK_CELLS = 40_000  # a system this small is factored before anyone could interrupt it
 _MAX_PIVOTED = 3e7  # cells times the shorter side, which the size of the factors follows
-_WORST_CASE_REACH = 1e16  # a larger one is only a bound, and no guide to the multipliers
+_MAX_START_REACH = 1e12  # beyond it growth is geometric, and no guide to the multipliers
 _WARM_SLACK = 1e-3  # how far inside its bound each row of a warm start is put
 
 
@@ -96,7 +96,7 @@ class CentralPath:
         self._start(loss.start(typical), max(typical, departure / 10), options.start)
         if pivoted:  # multipliers add up along the table as errors do, and too low a start jams
             reach = program.sensitivities[0]
-            self.dual[: self.count] *= np.where(reach < _WORST_CASE_REACH, reach, 1)
+            self.dual[: self.count] *= np.where(reach < _MAX_START_REACH, reach, 1)
         self._linearise()
 
     def _start(self, theta: Floats, guess: float, start: Start | None) -> None:
