@@ -103,7 +103,7 @@ def nearby_optimum(rng: Generator, known: Known) -> tuple[np.ndarray, mt.Solutio
         )
         statement = known.statement(constraints=[Loosened(c, amount) for c in known.constraints])
     outcome = Run.of(time_limit=2).solve(statement.problem)
-    return statement.values_of(statement.result(outcome, None)).table, outcome.proof.solution
+    return Values.of(statement.result(outcome, None)).table, outcome.proof.solution
 
 
 def excuses(rng: Generator, form: mt.Form, theta: np.ndarray, near: mt.Solution) -> mt.Solution:
@@ -150,7 +150,7 @@ def search(family, seed: int, side: int, count: int, findings: Findings) -> None
     known = family(rng, side)
     statement = known.statement()
     outcome, form = Run().solve(statement.problem), lower(statement.problem)
-    ours = statement.values_of(statement.result(outcome, None)).table
+    ours = Values.of(statement.result(outcome, None)).table
     default_tol = 1e-8 if form.has_only_rows else 1e-5
     if not (outcome.certificate.ok and known.least_tol(ours) <= default_tol):
         findings.failures.append(f"{name}: our own fit {outcome.certificate}")

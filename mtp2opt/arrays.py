@@ -60,6 +60,11 @@ def broadcast(first: Floats, second: Floats) -> tuple[Floats, ...]:
         raise InputError(f"shapes {first.shape} and {second.shape} do not broadcast") from None
 
 
+def midranks(mass: Floats) -> Floats:
+    """Return the middle of the ranks, from -1/2 to 1/2, that each of some shares takes up."""
+    return np.asarray(mass.cumsum() - mass / 2 - mass.sum() / 2)
+
+
 def refuse(wrong: Mask, name: str, reason: Callable[[tuple[int, ...]], str]) -> None:
     """Raise an `InputError` about the first entry where `wrong` holds, if there is one."""
     if wrong.any():

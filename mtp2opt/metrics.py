@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mtp2opt.arrays import Floats, as_finite
+from mtp2opt.arrays import Floats, as_finite, midranks
 from mtp2opt.errors import InputError
 
 
@@ -95,7 +95,7 @@ def rank_correlation(p: ArrayLike) -> float:
     table = as_finite(p, "p", ndim=2, signed=False)
     table /= table.sum() or 1
     rows, columns = table.sum(axis=1), table.sum(axis=0)
-    x, y = (mass.cumsum() - mass / 2 - mass.sum() / 2 for mass in (rows, columns))
+    x, y = midranks(rows), midranks(columns)
     spread = np.sqrt((rows @ x**2) * (columns @ y**2))
     return float(x @ table @ y / spread) if spread else 0.0
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mtp2opt.arrays import Floats, Ints, as_generator
+from mtp2opt.arrays import Floats, Ints, as_generator, midranks
 from mtp2opt.errors import InputError
-from mtp2opt.estimators.axis import Axis, midranks
+from mtp2opt.estimators.axis import Axis
 from mtp2opt.estimators.binning import Grid
 from mtp2opt.estimators.points import Points, tabulate
 

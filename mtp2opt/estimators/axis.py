@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from mtp2opt.arrays import Floats, Ints
+from mtp2opt.arrays import Floats, Ints, midranks
 
 _CROWDED = 3  # the most mass in a bin, in equal shares; a Gaussian's middle bin has about this
 _VOID = 4  # how many times its neighbour a gap must be to count as empty space
@@ -65,11 +65,6 @@ class Axis:
             low, high = chosen[:-1][crowded], chosen[1:][crowded]
             middle = _nearest(cuts, (cuts[low] + cuts[high]) / 2)
             chosen = np.union1d(chosen, middle.clip(low + 1, high - 1))
-
-
-def midranks(mass: Floats) -> Floats:
-    """Return the middle of the ranks, from -1/2 to 1/2, that each of some shares takes up."""
-    return np.asarray(mass.cumsum() - mass / 2 - 0.5)
 
 
 def _cuts(values: Floats, ends: Floats) -> Floats:

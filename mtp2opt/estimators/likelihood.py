@@ -44,9 +44,6 @@ class LikelihoodStatement(Statement[Fit]):
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(np.maximum(pmf, 0) if -pmf[pmf < 0].sum() <= tol else pmf)
 
-    def values_of(self, result: Fit) -> Values:
-        return Values(result.log_pmf, is_log=True)
-
     def distance(self, answer: Floats, reference: Floats) -> float:
         """Return the L1 distance."""
         return float(abs(answer - reference).sum())

@@ -195,9 +195,6 @@ class ProjectionStatement(Statement[Projection]):
     def theta_of(self, answer: Values, tol: float) -> Floats:
         return np.asarray(self.target + (answer.array - self.table) / self.scale)
 
-    def values_of(self, result: Projection) -> Values:
-        return Values(result.matrix)
-
     def distance(self, answer: Floats, reference: Floats) -> float:
         """Return the weighted mean of the differences, over the data's range."""
         spread = max(np.ptp(self.table), abs(reference - self.table).max()) or 1

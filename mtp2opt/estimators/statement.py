@@ -52,10 +52,6 @@ class Statement(ABC, Generic[Result]):
         """Put an answer in the units of the problem."""
 
     @abstractmethod
-    def values_of(self, result: Result) -> Values:
-        """Return the answer that a result holds."""
-
-    @abstractmethod
     def distance(self, answer: Floats, reference: Floats) -> float:
         """Measure how far apart two answers are, on a scale of about 1."""
 
@@ -65,8 +61,10 @@ class Statement(ABC, Generic[Result]):
     def fit(self, solver: AnySolver, start: Any, trace: bool, *limits: Any) -> Result:
         """Return a certified result, or raise. The `limits` are those of `Run.of`."""
         run = Run.of(self._as_solver(solver) if callable(solver) else solver, *limits)
-        if start is not None or trace:
-            run.start, run.trace = self._as_start(start), Trace() if trace else None
+        if start is not None:
+            run.start = self._as_start(start)
+        if trace:
+            run.trace = Trace()
         outcome = run.solve(self.problem)
         result = self.result(outcome, run.trace)
         if not outcome.certificate.ok:
@@ -120,9 +118,7 @@ class Statement(ABC, Generic[Result]):
 
         return solver
 
-    def _as_start(self, earlier: Any) -> Start | None:
-        if earlier is None:
-            return None
+    def _as_start(self, earlier: Any) -> Start:
         earlier = getattr(earlier, "fit", earlier)
         values = Values.of(earlier, "start", self.labels)
         if values.array.shape != self.table.shape:

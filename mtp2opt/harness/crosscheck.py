@@ -101,7 +101,7 @@ def cross_check(
 
 
 def _check(entrants: dict[str, Entrant], terms: Terms, _rng: object, problem: Case) -> list[Row]:
-    second_opinion = cache(partial(reference, problem, None, terms))
+    second_opinion = cache(partial(reference, problem, None, terms.limit, terms.study))
     trials = {}
     for name, solver in entrants.items():
         trial = judged(attempt(solver, problem, terms), problem, terms.tol)
@@ -113,7 +113,15 @@ def _check(entrants: dict[str, Entrant], terms: Terms, _rng: object, problem: Ca
     best = ranked = _best(trials)
     if best is None and any(trial.answer for trial in trials.values()):
         best = _best({"auto" if "auto" not in trials else "auto, again": second_opinion()})
-    rows = [{"solver": name} | _row(trial, problem, best) for name, trial in trials.items()]
+    rows = [{"solver": name} | _row(trial, problem) for name, trial in trials.items()]
+    if best:
+        statement = problem.state()
+        for row, trial in zip(rows, trials.values(), strict=True):
+            if trial.answer:
+                row |= {
+                    "reference": best[0],
+                    "distance": distance(statement, trial.answer, best[1]),
+                }
     if best and not ranked:
         next(row for row in rows if row["reference"])["optimum"] = pack(best[1].values.table)
     return rows
@@ -125,7 +133,7 @@ def _best(trials: dict[str, Trial]) -> tuple[str, Any] | None:
     return min(passed.items(), key=lambda item: item[1].certificate.error, default=None)
 
 
-def _row(trial: Trial, case: Case, best: tuple[str, Any] | None) -> Row:
+def _row(trial: Trial, case: Case) -> Row:
     row: Row = {"verdict": trial.verdict, "ok": trial.verdict in _RIGHT, "claimed": ""}
     row |= {"residual": nan, "worst": "", "gap": nan, "tol": nan, "distance": nan}
     row |= {"reference": "", "seconds": nan, "note": trial.note}
@@ -136,6 +144,4 @@ def _row(trial: Trial, case: Case, best: tuple[str, Any] | None) -> Row:
         if (proof := answer.certificate) is not None:
             row |= {"residual": proof.error, "worst": proof.worst, "tol": proof.tol}
             row |= {"gap": proof.gap, "note": trial.note or proof.reason}
-        if best:
-            row |= {"reference": best[0], "distance": distance(case, answer, best[1])}
     return row

@@ -227,7 +227,7 @@ def compare_runtimes(
 def _reference(case: Case, accuracy: float, limit: float, study: str) -> Trial:
     conic_only = any(isinstance(constraint, Convex) for constraint in case.constraints)
     tol = accuracy / 10 if conic_only else min(accuracy / 100, 1e-8)
-    return reference(case, tol, Terms(tol, limit, study))
+    return reference(case, tol, limit, study)
 
 
 def _climb(
@@ -267,20 +267,19 @@ def _settings(solver: Entrant) -> list[tuple[Entrant, float | None]]:
 
 def _measure(once: partial[Trial], case: Case, truth: Answer, repeats: int) -> Row:
     times, builds, worst, compiling = [], [], 0.0, 0.0
+    statement = case.state()
     for _ in range(1 + repeats):
         trial = once()
         if (answer := trial.answer) is None:
             wrong = trial.verdict == "infeasible"  # the reference is a solution
             return {"verdict": "error" if wrong else trial.verdict, "note": trial.note}
-        worst = max(worst, distance(case, answer, truth))
+        worst = max(worst, distance(statement, answer, truth))
         compiling = max(compiling, answer.compile_seconds)
         times.append(answer.seconds)
         builds.append(answer.build_seconds)
     assert answer is not None
     certificate = (
-        case.state().judge(answer.values, None)
-        if answer.certificate is None
-        else answer.certificate
+        statement.judge(answer.values, None) if answer.certificate is None else answer.certificate
     )
     seconds, building = median(times[1:]), median(builds[1:])
     return {

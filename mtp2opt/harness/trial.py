@@ -15,6 +15,7 @@ import numpy as np
 
 from mtp2opt.errors import InfeasibleError, InputError, UnsupportedError
 from mtp2opt.estimators.functions import Values, arity, keywords_for, parameters_of
+from mtp2opt.estimators.statement import Statement
 from mtp2opt.estimators.table import fit_table
 from mtp2opt.forms.lowering import lower
 from mtp2opt.harness.cases import Case
@@ -110,17 +111,15 @@ def judged(trial: Trial, case: Case, tol: float | None) -> Trial:
     return Trial("passed" if answer.certificate.ok else "failed", answer=answer)
 
 
-def reference(case: Case, tol: float | None, terms: Terms) -> Trial:
+def reference(case: Case, tol: float | None, limit: float, study: str) -> Trial:
     """Solve with "auto", in time that a tight limit on the solvers compared does not cut short."""
-    return judged(
-        attempt("auto", case, Terms(tol, max(60, 10 * terms.limit), terms.study)), case, tol
-    )
+    return judged(attempt("auto", case, Terms(tol, max(60, 10 * limit), study)), case, tol)
 
 
-def distance(case: Case, answer: Answer, other: Answer) -> float:
+def distance(statement: Statement[Any], answer: Answer, other: Answer) -> float:
     """Measure how far an answer is from another; infinitely far if it is not a number."""
     with np.errstate(all="ignore"):
-        found = case.state().distance(answer.values.table, other.values.table)
+        found = statement.distance(answer.values.table, other.values.table)
     return found if found == found else np.inf
 
 
@@ -168,7 +167,7 @@ def _run(run: Run, case: Case, terms: Terms, watch: Stopwatch) -> Answer:
         run.trace = trace = Trace() if terms.trace else None
         outcome = run.solve(statement.problem)
     result = statement.result(outcome, trace)
-    answer = _timed(statement.values_of(result), f"{result.status}", watch, trace)
+    answer = _timed(Values.of(result), f"{result.status}", watch, trace)
     answer.build_seconds = min(building, answer.seconds)
     answer.certificate = result.certificate
     return answer

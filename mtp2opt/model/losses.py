@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -44,6 +45,11 @@ class Loss(ABC):
     @abstractmethod
     def linear(self) -> Floats:
         """The flat linear term. It is kept apart, as it would swamp the slope of a light cell."""
+
+    @cached_property
+    def lightest(self) -> float:
+        """The least positive weight."""
+        return float(self.weights[self.weights > 0].min())
 
     @property
     def unit(self) -> float:

@@ -11,7 +11,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from mtp2opt.errors import UnsupportedError
-from mtp2opt.forms.form import Form
+from mtp2opt.forms.form import KINDS, Form
 from mtp2opt.forms.rows.declared import MAX_CELLS, is_only_dependence
 from mtp2opt.model.problem import Problem
 from mtp2opt.solvers.options import Candidates, Method, Options
@@ -109,7 +109,7 @@ def _on_rows(*methods: Method) -> dict[str, tuple[Method, ...]]:
 
 
 def _conic(name: str, tol: float, **declared: Any) -> SolverSpec:
-    accepts = dict.fromkeys(("staircase", "linear", "conic"), (lazy_method("conic", name=name),))
+    accepts = dict.fromkeys(KINDS, (lazy_method("conic", name=name),))
     return SolverSpec(name, tol, accepts, ("default",), 250_000, is_outside=True, **declared)
 
 

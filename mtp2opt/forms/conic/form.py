@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
-
 from mtp2opt.arrays import Floats
 from mtp2opt.forms.conic.judge import Neighbourhood
 from mtp2opt.forms.form import Form
@@ -13,7 +11,7 @@ from mtp2opt.forms.linear.form import LinearForm
 from mtp2opt.forms.linear.spare import spare_mass_problem
 from mtp2opt.forms.rows.declared import DeclaredRows
 from mtp2opt.forms.rows.program import Program
-from mtp2opt.model.certificate import Certificate, on_cells
+from mtp2opt.model.certificate import Certificate
 from mtp2opt.model.problem import ConvexSet, Problem
 from mtp2opt.model.solution import Solution
 
@@ -55,11 +53,9 @@ class ConicForm(LinearForm):
         return spare_mass_problem(self.problem, self.program, None, short, tol)
 
     def _judge_but_for_mass(self, solution: Solution, tol: float) -> Certificate:
-        theta = solution.theta
-        sizes = abs(theta) + (np.exp(theta) if self.loss.has_mass else 0)
-        if (wrong := ~(sizes < np.inf) & ((self.loss.weights > 0) | (theta != -np.inf))).any():
-            return on_cells({"finite": (np.inf, 1.0 * wrong)}, tol)
-        steps = Neighbourhood(self.problem, self.program, theta, self.deadline)
+        if (failure := self._not_finite(solution, self.loss.weights > 0, tol)) is not None:
+            return failure
+        steps = Neighbourhood(self.problem, self.program, solution.theta, self.deadline)
         feasibility, optimality = steps.judge_feasibility(tol), steps.judge_optimality(tol)
         is_moot = "no witness" in optimality.residuals and not feasibility.ok
         return feasibility if is_moot else feasibility.joined(optimality)

@@ -55,14 +55,14 @@ class Neighbourhood:
         loss, size, step = self.problem.loss, self.theta.size, self.step
         slope, curvature = loss.derivatives(self.theta.ravel(), self.sizeable)
         gradient, feasible = size * (slope - loss.linear)[self.sizeable], self.feasible
-        curvature, weights = size * curvature[self.sizeable], loss.weights.ravel()[self.sizeable]
+        curvature = size * curvature[self.sizeable]
         if loss.has_mass:
             feasible, gradient = [*feasible, curvature @ step <= 0], gradient - curvature
         gain, direction = self._minimum(gradient @ step, [*feasible, cp.abs(step) <= 1])
         parts = abs(direction * (slope - loss.linear).reshape(self.theta.shape))
         certificate = on_cells({"gap": (abs(gain) / size, parts)}, tol)
 
-        if gain == np.inf or size * weights[weights > 0].min() <= _RESOLUTION:
+        if gain == np.inf or size * loss.lightest <= _RESOLUTION:
             undecided = Certificate({"no witness": np.inf}, tol)
             return undecided if gain == np.inf else certificate.joined(undecided)
 
@@ -74,7 +74,7 @@ class Neighbourhood:
         newton = newton_step(1)
         # Where caps hold up the heavy cells, mass is cheap and the true curvature as much smaller.
         if loss.has_mass and np.isfinite(newton).all() and feasible[-1].dual_value < 0.5:
-            newton = newton_step(max(float(feasible[-1].dual_value), weights[weights > 0].min()))
+            newton = newton_step(max(float(feasible[-1].dual_value), loss.lightest))
         parts, shares = loss.errors(self.theta, self.theta + newton)
         found = {"distance": ((2 * parts.sum()) ** 2, parts), "local": (shares.max() ** 2, shares)}
         return certificate.joined(on_cells(found, tol))

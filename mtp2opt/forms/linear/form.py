@@ -119,9 +119,8 @@ class LinearForm(Form):
 
     def _judge_but_for_mass(self, solution: Solution, tol: float) -> Certificate:
         program, theta = self.program, solution.theta.ravel()
-        sizes = abs(theta) + (np.exp(theta) if self.loss.has_mass else 0)
-        if (wrong := ~(sizes < np.inf) & (program.live | (theta != -np.inf))).any():
-            return on_cells({"finite": (np.inf, 1.0 * wrong.reshape(self.shape))}, tol)
+        if (failure := self._not_finite(solution, program.live, tol)) is not None:
+            return failure
         stand_ins = solution.stand_ins
         if stand_ins is None:
             stand_ins = support.best_stand_ins(program, theta, self.deadline)
@@ -131,6 +130,13 @@ class LinearForm(Form):
             return certificate
         stray = np.exp(np.where(program.live, -np.inf, theta)).reshape(self.shape)
         return certificate.joined(on_cells({"outside support": (stray.sum(), stray)}, tol))
+
+    def _not_finite(self, solution: Solution, positive: Mask, tol: float) -> Certificate | None:
+        """Fail NaN and infinity anywhere, and a zero in a cell that must be `positive`."""
+        theta = solution.theta
+        sizes = abs(theta) + (np.exp(theta) if self.loss.has_mass else 0)
+        wrong = ~(sizes < np.inf) & (positive.reshape(self.shape) | (theta != -np.inf))
+        return on_cells({"finite": (np.inf, 1.0 * wrong)}, tol) if wrong.any() else None
 
     def _with_mass(self, certificate: Certificate, theta: Floats) -> Certificate:
         if not self.loss.has_mass:

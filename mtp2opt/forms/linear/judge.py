@@ -41,12 +41,11 @@ def judge_rows(
     stationarity, terms = unexplained(z)
 
     scales = cell_scales(loss, curvature, is_linear=caps_mass and price <= tol)
-    lightest = weights[weights > 0].min()
     # Beyond the promised span, what the multipliers' own rounding explains is let pass.
-    excused = 8 * ROUNDING * terms * (weights.max() > PROMISED_SPAN * lightest)
+    excused = 8 * ROUNDING * terms * (weights.max() > PROMISED_SPAN * loss.lightest)
     # Under a cap, mass that is missing or held in slack rows may all belong to the lightest cell.
     missing = max(abs(price - curvature.sum()) - 16 * ROUNDING * price, 0) + products.sum()
-    spare = missing / lightest if caps_mass and price > tol else 0.0
+    spare = missing / loss.lightest if caps_mass and price > tol else 0.0
 
     def error_bounds(moved: Floats, errors: Floats, gap: float) -> Certificate:
         """Size the effects of moved rows, of unexplained data, and of a gap that neither covers."""

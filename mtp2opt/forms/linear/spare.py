@@ -28,7 +28,7 @@ def spare_mass_problem(
         optimal = Linear(data.reshape(1, -1), lower=best - tol / 100)
     else:
         slack = binding.slack(short.theta if short.stand_ins is None else short.stand_ins)
-        lightest = min(data[data > 0].min(), 1 / data.size)  # a multiplier can be as small
+        lightest = min(problem.loss.lightest, 1 / data.size)  # a multiplier can be as small
         tight = binding.select(short.multipliers > lightest * (abs(slack) + tol))
         optimal = Linear(tight.matrix, tight.bound, tight.bound)
     terms = *problem.terms, Bounds("the optimum", optimal)

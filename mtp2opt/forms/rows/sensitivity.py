@@ -93,6 +93,8 @@ def _stretches(starts: Ints, cells: Ints, values: Floats, size: int) -> Floats:
                 places[row] = at = cells[k + 1] + size * (lag > 1)
                 is_alone = lags[at] == 0 or (lags[at] == lag and ratios[at] == ratio)
                 ratios[at], lags[at] = ratio if is_alone else 0.0, lag
+    if len(places) == 0 or places.max() < 0:
+        return stretches
     rising, falling = np.ones(2 * size), np.ones(2 * size)
     for at in range(2 * size):
         if ratios[at]:

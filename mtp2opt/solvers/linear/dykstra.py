@@ -97,7 +97,7 @@ class _Split:
                 np.isfinite(earlier := self._arrange(options.start.theta)), earlier, base
             )
         transposed, weight, decay = self.matrix.T, 1e-4 if options.start else 0.1, 0.8
-        lightest = data[data > 0].min()
+        lightest = form.loss.lightest
         least_weight = 1e-9 * min(data.size * lightest, 1)
 
         def relinearise() -> None:

@@ -40,7 +40,7 @@ def solve(form: Form, options: Options, *, pivoted: bool = False) -> Candidates:
         raise UnsupportedError("the table is too large to factor with pivoting")
     with serial_blas():
         path, least, since = CentralPath(form, options, pivoted=pivoted), np.inf, 0
-        lightest = form.loss.weights[form.loss.weights > 0].min()
+        lightest = form.loss.lightest
         while not options.exhausted(path.steps, MAX_STEPS) and path.steps < since + _PATIENCE:
             before = path.error
             if not path.step():
